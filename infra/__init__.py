@@ -1,0 +1,1 @@
+"""What a platform is: its spec, names and arithmetic. Plain Python, with no Pulumi."""

@@ -1,0 +1,1 @@
+"""The stack file, as Pydantic models. `gpuyard.infra.spec.loading.load` reads one."""

@@ -1,0 +1,1 @@
+"""The real control loops on one machine, with simulated nodes."""
