@@ -1,0 +1,1 @@
+"""Pulumi components, one to a file, each usable alone."""

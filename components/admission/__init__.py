@@ -1,0 +1,175 @@
+"""The admission policies of every team's namespace."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+
+from gpuyard.components import objects
+from gpuyard.components.admission import defaults, fit, guards, workload
+from gpuyard.components.admission.cel import named
+from gpuyard.components.admission.workload import BY_CONTROLLER, SPEC_CHANGES, owned_by
+from gpuyard.components.kueue import TENANT_NAMESPACES
+from gpuyard.components.objects import Manifest, create, manifest
+from gpuyard.infra import names
+from gpuyard.infra.capacity import Allocation
+
+GROUP = "admissionregistration.k8s.io"
+MUTATING_VERSIONS = ("v1", "v1beta1", "v1alpha1")
+WRITES = ("CREATE", "UPDATE")
+
+
+class Admission(pulumi.ComponentResource):
+    """Fills in what a plain Job leaves out, and refuses what would leak or could never run.
+
+    Whatever is filled in is also checked, so a cluster that does not mutate refuses rather
+    than leaks. By default it mutates wherever there is Karpenter, and elsewhere from 1.36.
+    """
+
+    namespace: pulumi.Resource
+    """gpuyard's own, where members can read how the pools are divided."""
+    bindings: list[pulumi.Resource]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        allocations: Mapping[str, Allocation],
+        kubernetes: str,
+        shared_nodes: bool = False,
+        karpenter: bool = True,
+        mutate: bool | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("gpuyard:index:Admission", name, None, opts)
+        nodes = guards.Nodes(karpenter, shared_nodes)
+        fitting = workload.VARIABLES | fit.variables(allocations, karpenter)
+        minor = int(kubernetes.split(".")[1])
+
+        self.bindings = [
+            self._policy(name, key, "Validating", "v1", spec, validationActions=["Deny"])
+            for key, spec in validating(nodes, fitting).items()
+        ]
+        if mutate or (mutate is None and (karpenter or minor >= 36)):
+            version = "v1" if minor >= 36 else "v1beta1" if minor >= 34 else "v1alpha1"
+            self.bindings += [
+                self._policy(name, key, "Mutating", version, spec | {"reinvocationPolicy": "Never"})
+                for key, spec in mutating(nodes, fitting, allocations).items()
+            ]
+        self.namespace = self._publish(name, allocations)
+        self.register_outputs({})
+
+    def _policy(
+        self, name: str, key: str, mode: str, version: str, spec: Manifest, **binding: Any
+    ) -> pulumi.Resource:
+        """A policy and then its binding, which is returned."""
+        policy, kind = f"gpuyard-{key}", f"{mode}AdmissionPolicy"
+        created: list[pulumi.Resource] = []
+        for body in (
+            manifest(f"{GROUP}/{version}", kind, policy, spec=spec),
+            manifest(
+                f"{GROUP}/{version}",
+                f"{kind}Binding",
+                policy,
+                spec={"policyName": policy} | binding,
+            ),
+        ):
+            # The same object, after an upgrade of the cluster.
+            aliases = [
+                pulumi.Alias(type_=objects.token(f"{GROUP}/{other}", body["kind"]))
+                for other in MUTATING_VERSIONS
+                if mode == "Mutating" and other != version
+            ]
+            created = [create(self, f"{name}-{key}", body, depends_on=created, aliases=aliases)]
+        return created[0]
+
+    def _publish(self, name: str, allocations: Mapping[str, Allocation]) -> pulumi.Resource:
+        space, pools = names.SYSTEM_NAMESPACE, names.POOLS_CONFIG_MAP
+        labels = objects.pod_security("restricted")
+        namespace = create(self, name, manifest("v1", "Namespace", space, labels=labels))
+        data = {key: value.model_dump_json(exclude_none=True) for key, value in allocations.items()}
+        body = manifest("v1", "ConfigMap", pools, space, data=data)
+        objects.grant(
+            self,
+            name,
+            role="read-pools",
+            namespace=space,
+            rules=[objects.rule("", "configmaps", "get", pools)],
+            subjects=[objects.group("system:authenticated")],
+            depends_on=[create(self, name, body, depends_on=[namespace])],
+        )
+        return namespace
+
+
+def matching(
+    resources: Mapping[str, Sequence[str]],
+    operations: Sequence[str],
+    conditions: Mapping[str, str],
+    variables: Mapping[str, str],
+) -> Manifest:
+    """What a policy of either kind applies to, in teams' namespaces."""
+    rules = [
+        {"apiGroups": [group], "apiVersions": ["*"], "operations": operations, "resources": kinds}
+        for group, kinds in resources.items()
+    ]
+    return objects.present(
+        {
+            "failurePolicy": "Fail",
+            "matchConstraints": {"namespaceSelector": TENANT_NAMESPACES, "resourceRules": rules},
+            "matchConditions": named(conditions) or None,
+            "variables": named(variables) or None,
+        }
+    )
+
+
+def validating(nodes: guards.Nodes, fitting: Mapping[str, str]) -> dict[str, Manifest]:
+    # What is running was judged once. After a quota is lowered, it must still be able to finish.
+    submitted = f"""
+        request.operation == 'CREATE' ?
+            !{BY_CONTROLLER} || request.kind.kind != 'Pod' && !{owned_by("JobSet")} :
+            !{BY_CONTROLLER} && request.kind.kind in ['Deployment', 'StatefulSet', 'CronJob'] &&
+            dyn(object).spec.?replicas.orValue(1) > 0 && {SPEC_CHANGES}"""
+    not_an_admin = "!authorizer.group('').resource('persistentvolumes').check('update').allowed()"
+    owners = {key: kinds for key, kinds in workload.SUBMITTED.items() if key}
+    return {
+        "guards": matching(
+            workload.POD_BEARING,
+            WRITES,
+            {"new-or-by-member": f"request.operation == 'CREATE' || !{BY_CONTROLLER}"},
+            workload.VARIABLES | guards.VARIABLES,
+        )
+        | {"validations": guards.validations(nodes)},
+        "fit": matching(workload.SUBMITTED, WRITES, {"submitted": submitted}, fitting)
+        | {"validations": fit.validations(nodes.karpenter)},
+        "services": matching({"": ["services"]}, WRITES, {}, {})
+        | {"validations": guards.services()},
+        "claims": matching(
+            {"": ["persistentvolumeclaims"]},
+            WRITES,
+            {"not-an-admin": not_an_admin},
+            {"notes": workload.VARIABLES["notes"]},
+        )
+        | {"validations": guards.claims()},
+        "deletions": matching(owners, ["DELETE"], {"by-member": f"!{BY_CONTROLLER}"}, {})
+        | {"validations": guards.deletions()},
+    }
+
+
+def mutating(
+    nodes: guards.Nodes, fitting: Mapping[str, str], allocations: Mapping[str, Allocation]
+) -> dict[str, Manifest]:
+    variables = {**fitting, **defaults.VARIABLES}
+    policies = {
+        "defaults": matching(workload.SUBMITTED, WRITES, defaults.conditions(nodes), variables)
+        | {"mutations": [defaults.mutation(nodes)]}
+    }
+    if deadline := defaults.deadline({key: value.pool for key, value in allocations.items()}):
+        policies["deadline"] = matching(
+            {"": ["pods"], "batch": ["jobs"]},
+            WRITES,
+            {"not-of-a-job": f"{BY_CONTROLLER} && !{owned_by('Job')}"},
+            workload.VARIABLES,
+        ) | {"mutations": [deadline]}
+    return policies

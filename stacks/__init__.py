@@ -1,0 +1,1 @@
+"""Short programs that wire the components for a target."""
