@@ -1,0 +1,1 @@
+"""A CrossGuard pack for GPU clusters, and the capture of a stack under mocks."""
