@@ -1,0 +1,101 @@
+"""A container to run: what `gpuyard run`, a schedule and a worker have in common."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from gpuyard.infra.model import Count, Duration, Flag, Model, Name, choice, fold, suggest
+
+MACROS = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
+# Each field of a cron line: its lowest and highest value, and the names of values from the lowest.
+CRON_FIELDS = {
+    "minute": (0, 59, ""),
+    "hour": (0, 23, ""),
+    "day of the month": (1, 31, ""),
+    "month": (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    "day of the week": (0, 6, "sun mon tue wed thu fri sat"),
+}
+
+
+def _check_cron(line: str) -> str:
+    parts = fold(line).split()
+    if len(parts) == 1 and parts[0] in MACROS:
+        return parts[0]
+    if len(parts) != len(CRON_FIELDS):
+        raise ValueError(
+            f'"{line:.60}" is not a cron line; give minute, hour, day, month and weekday, '
+            'such as "30 2 * * mon-fri", or @daily'
+        )
+    for part, (what, (low, high, words)) in zip(parts, CRON_FIELDS.items(), strict=True):
+        known = {word: low + i for i, word in enumerate(words.split())}
+        for item in part.split(","):
+            found = re.fullmatch(r"(?:[*?]|(\w+)(?:-(\w+))?)(?:/0*[1-9]\d*)?", item, re.ASCII)
+            ends = filter(None, found.groups()) if found else ["?"]
+            values = [int(end) if end.isdigit() else known.get(end, -1) for end in ends]
+            if [low, *values, high] != sorted([low, *values, high]):
+                raise ValueError(f'"{item:.20}" is no {what}; give {low} to {high}, lowest first')
+    return " ".join(parts)
+
+
+def _check_time_zone(name: str) -> str:
+    zones = {fold(zone): zone for zone in available_timezones() | {"UTC"} if zone != "localtime"}
+    if fold(name) not in zones:
+        guess = suggest(name, zones.values())
+        mend = guess if guess.endswith("?") else "give one such as Europe/Paris"
+        raise ValueError(f'no such time zone "{name:.60}"; {mend}')
+    return zones[fold(name)]
+
+
+def _split(command: Any) -> Any:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+def _as_typed(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Cron = Annotated[str, AfterValidator(_check_cron)]
+TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
+# Spaces and case are kept.
+Text = Annotated[str, StringConstraints(strip_whitespace=False), BeforeValidator(_as_typed)]
+Amount = Annotated[float, Field(ge=0.01, le=1e6)]
+
+
+class Work(Model):
+    """A container, and what it needs."""
+
+    image: Annotated[str, Field(pattern=r"^\S+$")]
+    """The container's image."""
+    command: Annotated[
+        list[Text], BeforeValidator(_split, json_schema_input_type=str | list[str])
+    ] = []
+    """A list of words, or one line to split into them. No shell reads it. By default the image's."""
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")], Text] = {}
+    """Environment variables."""
+    gpus: Count = 0
+    """Whole GPUs."""
+    slice: Flag = False
+    """One slice of a shared GPU, in place of whole ones."""
+    pool: Name | None = None
+    """Run only in this pool. Alone, it asks for one of the pool's GPUs or slices."""
+    cpus: Amount | None = None
+    """vCPUs. By default its GPUs' part of the node, or 1 without GPUs."""
+    memory_gib: Amount | None = None
+    """Memory, in GiB. By default its part of the node."""
+    priority: Annotated[Literal["normal", "low"], choice("normal", "low")] = "normal"
+    """A low job gives way to the team's others."""
+    time: Duration | None = None
+    """Stop it once it has been out of the queue for this long."""
+    retries: Annotated[Count, Field(le=100)] = 0
+    """How often a failed pod is run again. One lost with its node always is."""
+
+    @model_validator(mode="after")
+    def _one_kind_of_gpu(self) -> Self:
+        if self.gpus and self.slice:
+            raise ValueError("gpus and slice exclude each other; keep one")
+        return self
