@@ -72,6 +72,11 @@ def group(team: str) -> str:
     return f"gpuyard:team:{team}"
 
 
+def sandbox_context(team: str) -> str:
+    """A team's context in the sandbox's kubeconfig, where `admin` is taken."""
+    return "admin.team" if team == "admin" else team
+
+
 def node_pool(pool: str, team: str | None = None) -> str:
     """The NodePool of a team's guarantee, or of the spare. Names hold no dot, so none collide."""
     return f"{pool}.{team}" if team else pool

@@ -57,7 +57,7 @@ class LocalPlatform(pulumi.ComponentResource):
             "cluster_name": CLUSTER,
             "kubeconfig": pulumi.Output.secret(kubeconfig),
             "teams": {
-                team: {"namespace": names.namespace(team), "context": team}
+                team: {"namespace": names.namespace(team), "context": names.sandbox_context(team)}
                 for team in platform.teams
             },
         }

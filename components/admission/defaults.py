@@ -144,10 +144,12 @@ def _retries() -> list[Fill]:
     """A pod lost to a spot interruption or a drain is no failure of the job."""
     rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
     when = """
-        'job' in p && !has(p.job.podFailurePolicy) &&
-        p.spec.?restartPolicy.orValue('') == 'Never' &&
-        p.job.?podReplacementPolicy.orValue('Failed') == 'Failed'"""
-    return [Fill("../podFailurePolicy", literal({"rules": [rule]}), when)]
+        'job' in p && !has(p.job.podFailurePolicy) && p.spec.?restartPolicy.orValue('') == 'Never'"""
+    return [
+        Fill("../podFailurePolicy", literal({"rules": [rule]}), when),
+        # The policy requires it. It also keeps two pods from writing one checkpoint.
+        Fill("../podReplacementPolicy", "'Failed'", when),
+    ]
 
 
 def _patch(fill: Fill) -> str:

@@ -22,7 +22,7 @@ SAFE_SYSCTLS = (
 SYSTEM_TAINTS = r"^$|^CriticalAddonsOnly$|^karpenter\.sh/|^node-role\.|/unschedulable$"
 GPU_VARIABLES = r"^NVIDIA_(VISIBLE_DEVICES|MIG_(CONFIG|MONITOR)_DEVICES|IMEX_CHANNELS)$"
 KUEUE_INTERNALS = (
-    r"^kueue\.x-k8s\.io/(prebuilt-|elastic-|workload|priority-boost|podset|pod-group|multikueue|"
+    r"^kueue\.x-k8s\.io/(prebuilt-|elastic-|workload-|priority-boost|podset-|pod-group|multikueue|"
     r"admission|is-group|role-hash|job-uid)"
 )
 MAX_GRACE_SECONDS = 900
@@ -82,7 +82,8 @@ VARIABLES = {
         (variables.kind == 'JobSet' ? variables.it.spec.?replicatedJobs.orValue([])
             .map(job, job.template.?metadata.orValue({})) : [])""",
     "byMember": f"!{BY_CONTROLLER}",
-    "placed": "variables.kind == 'Pod' && request.operation == 'UPDATE'",
+    "placed": f"""
+        request.operation == 'UPDATE' && (variables.kind == 'Pod' || !({workload.SPEC_CHANGES}))""",
 }
 
 
@@ -268,7 +269,8 @@ def _quota() -> list[Manifest]:
             f"no such priority; set {names.PRIORITY_LABEL} to {' or '.join(names.PRIORITIES)}",
         ),
         refuse(
-            f"variables.byMember && !variables.placed && {_any_key(KUEUE_INTERNALS)}",
+            f"""variables.byMember && (variables.kind != 'Pod' || oldObject == null) &&
+                {_any_key(KUEUE_INTERNALS)}""",
             "that kueue.x-k8s.io label or annotation is for Kueue to set; remove it",
         ),
         # Kueue leaves alone whatever has an owner that it manages.

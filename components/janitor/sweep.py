@@ -7,6 +7,7 @@ Kueue requeues a job whose pods do not start, and cannot tell a bad image from a
 import argparse
 import json
 import ssl
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -78,6 +79,23 @@ def stuck_jobs(pods: list[Object], pool_label: str, limit: int) -> Iterator[tupl
                 )
 
 
+def sweep(api: Api, args: argparse.Namespace) -> None:
+    path = "/apis/karpenter.sh/v1/nodeclaims"
+    claims = api.call("GET", f"{path}?labelSelector={args.pool_label}").get("items", [])
+    for name in stuck_claims(claims, args.node_seconds):
+        print(f"deleting NodeClaim {name}: it never initialised", flush=True)
+        api.call("DELETE", f"{path}/{name}")
+
+    pods = api.call("GET", "/api/v1/pods?fieldSelector=status.phase=Pending")["items"]
+    for job, reason in dict(stuck_jobs(pods, args.pool_label, args.image_seconds)).items():
+        print(f"failing {job}: {reason}", flush=True)
+        # A deadline in the past fails the Job, so that whatever waits for it moves on.
+        stop = {"activeDeadlineSeconds": 1}
+        api.call(
+            "PATCH", job, {"metadata": {"annotations": {args.annotation: reason}}, "spec": stop}
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--server", default="https://kubernetes.default.svc")
@@ -88,23 +106,16 @@ def main() -> None:
     parser.add_argument("--image-seconds", type=int, required=True)
     parser.add_argument("--pool-label", required=True)
     parser.add_argument("--annotation", required=True)
+    parser.add_argument("--every", type=int, help="repeat after so many seconds, without a CronJob")
     args = parser.parse_args()
     api = Api(args.server, args.credentials)
-
-    path = "/apis/karpenter.sh/v1/nodeclaims"
-    claims = api.call("GET", f"{path}?labelSelector={args.pool_label}").get("items", [])
-    for name in stuck_claims(claims, args.node_seconds):
-        print(f"deleting NodeClaim {name}: it never initialised")
-        api.call("DELETE", f"{path}/{name}")
-
-    pods = api.call("GET", "/api/v1/pods?fieldSelector=status.phase=Pending")["items"]
-    for job, reason in dict(stuck_jobs(pods, args.pool_label, args.image_seconds)).items():
-        print(f"failing {job}: {reason}")
-        # A deadline in the past fails the Job, so that whatever waits for it moves on.
-        stop = {"activeDeadlineSeconds": 1}
-        api.call(
-            "PATCH", job, {"metadata": {"annotations": {args.annotation: reason}}, "spec": stop}
-        )
+    while args.every:
+        time.sleep(args.every)
+        try:
+            sweep(api, args)
+        except OSError as error:
+            print(error, flush=True)
+    sweep(api, args)
 
 
 if __name__ == "__main__":
