@@ -8,6 +8,7 @@ from typing import Any
 
 import pulumi
 
+from gpuyard.components.helm_values import merged
 from gpuyard.components.objects import Manifest, create, manifest, pod_security, release
 from gpuyard.infra import names
 from gpuyard.infra.spec.pool import Pool
@@ -93,14 +94,6 @@ def chart_values(driver: bool, toolkit: bool, mig_manager: bool) -> dict[str, An
         # Under "mixed", partitions have names of their own and whole GPUs keep theirs.
         "mig": {"strategy": "mixed"},
         "migManager": {"enabled": mig_manager},
-    }
-
-
-def merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """As Helm merges values: maps key by key, and anything else whole."""
-    return dict(values) | {
-        key: merged(values[key], value)
-        if isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
-        else value
-        for key, value in overrides.items()
+        # The exporter names the pod on a GPU only for resources that it knows.
+        "dcgmExporter": {"env": [{"name": "NVIDIA_RESOURCE_NAMES", "value": names.SLICE}]},
     }

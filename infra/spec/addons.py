@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import re
-import shlex
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    StringConstraints,
-    TypeAdapter,
-    field_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, field_validator
 
-from gpuyard.infra import cron
-from gpuyard.infra.model import Count, Duration, Flag, Many, Model, Positive, Word, choice
+from gpuyard.infra.model import Duration, Flag, Many, Model, Positive, Word
+from gpuyard.infra.spec.work import Cron, TimeZone, Work
 
+QUEUE_VARIABLE = "QUEUE_URL"
 # SQS hides a message that is being worked on for no longer than this.
 MAX_LEASE = timedelta(hours=12)
 
@@ -33,21 +26,6 @@ def _matching(pattern: str, what: str, mend: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _split(command: Any) -> Any:
-    if not isinstance(command, str):
-        return command
-    words = shlex.shlex(command, posix=False, punctuation_chars=True)
-    if "\n" in command.strip() or any(word[0] in words.punctuation_chars + "$`" for word in words):
-        raise ValueError('no shell reads this line; write it as [sh, -c, "..."]')
-    return shlex.split(command)
-
-
-def _not_nvidias(name: str) -> str:
-    if re.fullmatch(r"NVIDIA_\w+_(DEVICES|CHANNELS)", name):
-        raise ValueError("reaches GPUs that are not the job's; remove it, and set gpus")
-    return name
-
-
 def _switch(value: Any) -> Any:
     """`true` stands for a map of defaults."""
     if isinstance(value, bool | int | str):
@@ -55,79 +33,55 @@ def _switch(value: Any) -> Any:
     return value
 
 
-Text = Annotated[
-    str,
-    StringConstraints(strip_whitespace=False),
-    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
-]
-Variable = Annotated[
-    str,
-    _matching(r"[A-Za-z_]\w*", "a variable's name", "use letters, digits and _"),
-    AfterValidator(_not_nvidias),
-]
 SecretName = Annotated[
     Word,
     _matching(
         r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "a Secret's name", "use letters, digits and -"
     ),
 ]
-Amount = Annotated[float, Field(ge=0.01, le=100_000)]
 
 
-class Task(Model):
-    """One container that the platform runs for a team, through the team's queue."""
+class Task(Work):
+    """Work that the platform submits for a team, through the team's queue."""
 
-    image: Annotated[str, _matching(r"\w[\w.:/@+-]*", "an image", "give registry/name:tag")]
-    """The container's image."""
-    command: Annotated[
-        list[Text], BeforeValidator(_split, json_schema_input_type=str | list[str])
-    ] = []
-    """A list of words, or a line to split into them. By default, the image's own."""
-    pool: Word
-    """The pool that it runs in."""
-    gpus: Count | None = None
-    """GPUs or slices. By default 1 in a GPU pool."""
-    cpus: Amount | None = None
-    """vCPUs to request."""
-    memory_gib: Amount | None = None
-    """Memory to request, in GiB."""
-    env: dict[Variable, Text] = {}
-    """Environment variables. They are not secret."""
     secrets: Many[SecretName] = []
     """Secrets in the team's namespace whose keys become environment variables."""
-    priority: Annotated[Literal["low", "normal"], choice("low", "normal")] = "normal"
-    """With `low`, it gives way to the team's other jobs."""
-    max_run_time: Duration = timedelta(hours=12)
-    """Stop a run after this long. Waiting in the queue does not count."""
 
 
 class Schedule(Task):
-    """A job that runs at set times. A run is skipped while the one before waits or runs."""
+    """A job that runs at set times. It does not start while the run before waits or runs."""
 
-    cron: Annotated[str, AfterValidator(cron.expression)]
+    cron: Cron
     """Minute, hour, day, month and weekday, as in `"30 2 * * mon-fri"`; or `"@daily"`."""
-    time_zone: Annotated[str, AfterValidator(cron.time_zone)] = "UTC"
+    time_zone: TimeZone = "UTC"
     """The zone of those times, such as `Europe/Berlin`."""
-    retries: Annotated[Count, Field(le=100)] = 1
-    """How often a failed run starts again. Interruptions do not count."""
+    time: Duration = timedelta(hours=12)
+    """Stop a run once it has been out of the queue for this long."""
 
 
 class Worker(Task):
     """An SQS queue, and a job for each message in it."""
 
-    max_run_time: Duration = timedelta(hours=1)
+    time: Duration = timedelta(hours=1)
     """Stop a job after this long, at most 12h. A message that it took is hidden for as long."""
     max_jobs: Annotated[Positive, Field(le=1000)] = 4
     """The most jobs that wait or run at once."""
     attempts: Annotated[Positive, Field(le=1000)] = 3
     """How often a message is handed out before it moves to the dead-letter queue."""
 
-    @field_validator("max_run_time")
+    @field_validator("time")
     @classmethod
     def _within_a_lease(cls, duration: timedelta) -> timedelta:
         if duration > MAX_LEASE:
             raise ValueError("SQS hands a message out again after 12h; give 12h or less")
         return duration
+
+    @field_validator("env")
+    @classmethod
+    def _leaves_the_queue(cls, env: dict[str, str]) -> dict[str, str]:
+        if QUEUE_VARIABLE in env:
+            raise ValueError(f"{QUEUE_VARIABLE} is set to the worker's own queue; remove it")
+        return env
 
 
 class GitOps(Model):

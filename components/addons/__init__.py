@@ -1,0 +1,1 @@
+"""What is off unless asked for. Nothing else in `components` imports these."""
