@@ -24,7 +24,7 @@ from pulumi.runtime.stack import run_in_stack
 from gpuyard.infra import stack_file
 from gpuyard.policy import wire
 from gpuyard.policy.imaginary_aws import CLUSTER_SECURITY_GROUP, ImaginaryAws
-from gpuyard.policy.resource import Resource
+from gpuyard.policy.resources import Resource
 
 Answer = Mapping[str, Any] | Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -70,8 +70,7 @@ def capture(
         for key, value in (config or {}).items()
         if value is not None
     }
-    aws = ImaginaryAws(text.get("aws:region", "us-west-2"))
-    monitor = _Monitor(f"urn:pulumi:{stack}::{project}", aws, invokes or {}, preview and unknowns)
+    monitor = _Monitor(f"urn:pulumi:{stack}::{project}", text, invokes or {}, preview and unknowns)
 
     async def run() -> None:
         asyncio.get_running_loop().set_default_executor(_Inline())
@@ -120,10 +119,15 @@ class _Monitor(mocks.MockMonitor):
     """The stock monitor hides resource options, and can hang on an input that is a resource."""
 
     def __init__(
-        self, prefix: str, aws: ImaginaryAws, invokes: Mapping[str, Answer], unknowns: bool
+        self, prefix: str, config: dict[str, str], invokes: Mapping[str, Answer], unknowns: bool
     ) -> None:
         super().__init__(None)  # type: ignore[arg-type]
-        self.prefix, self.aws, self.invokes, self.unknowns = prefix, aws, invokes, unknowns
+        self.prefix, self.invokes, self.unknowns = prefix, invokes, unknowns
+        self.aws = ImaginaryAws(config.get("aws:region", "us-west-2"))
+        self.default_providers: dict[str, dict[str, str]] = {}
+        for key, value in config.items():
+            package, _, setting = key.partition(":")
+            self.default_providers.setdefault(package, {})[setting] = value
         self.captured = Capture()
         self.root = ""
 
@@ -139,6 +143,8 @@ class _Monitor(mocks.MockMonitor):
         if urn in self.resources:
             raise CaptureError(f"two resources have the URN {urn}; give one another name")
         inputs = wire.decode(request.object)
+        provider = request.provider.rpartition("::")[0] or None
+        sources = request.propertyDependencies.items()
         self.captured.append(
             Resource(
                 type=request.type,
@@ -147,13 +153,19 @@ class _Monitor(mocks.MockMonitor):
                 inputs=inputs,
                 parent=None if request.parent in ("", self.root) else request.parent,
                 dependencies=tuple(sorted(request.dependencies)),
-                provider=request.provider.rpartition("::")[0] or None,
+                sources={key: tuple(sorted(made.urns)) for key, made in sources if made.urns},
+                provider=provider,
+                provider_config=self.resources[provider].state
+                if provider
+                else self.default_providers.get(request.type.partition(":")[0], {}),
                 custom=request.custom,
                 protect=request.protect,
                 retain=request.retainOnDelete,
                 aliases=tuple(MessageToDict(alias) for alias in request.aliases),
                 ignore_changes=tuple(request.ignoreChanges),
                 delete_before_replace=request.deleteBeforeReplace,
+                deleted_with=request.deletedWith or None,
+                import_id=request.importId or None,
                 secrets=wire.secret_keys(request.object),
             )
         )

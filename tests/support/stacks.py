@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 
 
 class Stack(list):
-    """A list of gpuyard.policy.resource.Resource, with `outputs` and `secret_outputs`."""
+    """A list of gpuyard.policy.resources.Resource, with `outputs` and `secret_outputs`."""
 
     def __init__(self, resources):
         super().__init__(resources)

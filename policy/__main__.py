@@ -1,0 +1,3 @@
+from gpuyard.policy.server import serve
+
+serve()

@@ -1,0 +1,1 @@
+"""What resources mean: the nodes of a pool, the slices of a GPU, the grants of a policy."""
