@@ -1,0 +1,1 @@
+"""The `gpuyard` command: parsing and printing only."""

@@ -1,0 +1,1 @@
+"""Talking to a live cluster: submit, follow, explain, and the conformance checks."""
