@@ -12,8 +12,9 @@ from gpuyard.components.addons.jobset import JobSet
 from gpuyard.components.addons.metrics_server import MetricsServer
 from gpuyard.components.addons.monitoring import Monitoring
 from gpuyard.components.addons.schedules import Schedules
-from gpuyard.components.addons.site import Site
+from gpuyard.components.addons.tenancy import Tenancy
 from gpuyard.components.addons.workers import Workers, WorkingTeam
+from gpuyard.components.aws.site import Site
 from gpuyard.infra import names
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.stacks.scheduling import Scheduling
@@ -24,13 +25,14 @@ class OnAws:
     """What add-ons need of a platform on EKS."""
 
     cluster_name: pulumi.Input[str]
-    partition: str
-    region: str
-    account: str
     pod_roles: Mapping[str, pulumi.Input[str]]
     """By team, the name of the IAM role that its pods have."""
     member_roles: Mapping[str, pulumi.Input[str]]
     """By team, the name of the IAM role that its members assume."""
+    site: Site | None = None
+    partition: str = ""
+    region: str = ""
+    account: str = ""
 
 
 def deploy(
@@ -44,13 +46,15 @@ def deploy(
 ) -> None:
     """With `charts=False`, as on the sandbox, no controller is installed."""
     teams, wanted, versions = platform.teams, platform.addons, platform.versions
-    sites = {team: _site(platform, team, scheduling, on_aws=bool(aws)) for team in teams}
+    tenancies = {team: _tenancy(platform, team, scheduling, on_aws=bool(aws)) for team in teams}
     working = [team for team, spec in teams.items() if spec.workers]
-    sources = [(sites[team], spec.gitops) for team, spec in teams.items() if spec.gitops]
+    sources = [(tenancies[team], spec.gitops) for team, spec in teams.items() if spec.gitops]
 
     for team, spec in teams.items():
         if spec.schedules:
-            Schedules(f"{name}-{team}", site=sites[team], schedules=spec.schedules, opts=opts)
+            Schedules(
+                f"{name}-{team}", tenancy=tenancies[team], schedules=spec.schedules, opts=opts
+            )
     if not charts:
         if working or sources or wanted.metrics_server or wanted.monitoring:
             pulumi.log.warn("the sandbox runs no workers, gitops, metricsServer or monitoring")
@@ -77,23 +81,24 @@ def deploy(
             name,
             teams=[
                 WorkingTeam(
-                    sites[team], teams[team].workers, aws.pod_roles[team], aws.member_roles[team]
+                    tenancies[team],
+                    teams[team].workers,
+                    aws.pod_roles[team],
+                    aws.member_roles[team],
                 )
                 for team in working
             ],
             cluster_name=aws.cluster_name,
-            partition=aws.partition,
-            region=aws.region,
-            account=aws.account,
+            site=aws.site or Site.look_up("gpuyard"),
             versions=versions,
             opts=opts,
         )
 
 
-def _site(platform: Platform, team: str, scheduling: Scheduling, *, on_aws: bool) -> Site:
+def _tenancy(platform: Platform, team: str, scheduling: Scheduling, *, on_aws: bool) -> Tenancy:
     spec = platform.teams[team]
     claims = [names.BUCKET_CLAIM, *[names.FILE_SYSTEM_CLAIM] * spec.file_system]
-    return Site(
+    return Tenancy(
         team,
         platform.allocations,
         platform.shares(spec),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pulumi
 
 from gpuyard.components import objects
-from gpuyard.components.addons.site import Site
+from gpuyard.components.addons.tenancy import Tenancy
 from gpuyard.components.objects import RBAC, Manifest, create, manifest, rule
 from gpuyard.infra import names
 from gpuyard.infra.spec.addons import GitOps
@@ -40,7 +40,7 @@ class ArgoCd(pulumi.ComponentResource):
         self,
         name: str,
         *,
-        teams: Sequence[tuple[Site, GitOps]],
+        teams: Sequence[tuple[Tenancy, GitOps]],
         versions: Versions = PINNED,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -57,12 +57,12 @@ class ArgoCd(pulumi.ComponentResource):
             values=chart_values(),
             depends_on=[namespace],
         )
-        for site, source in teams:
-            self._deliver(f"{name}.{site.team}.gitops", site, source, chart)
+        for tenancy, source in teams:
+            self._deliver(f"{name}.{tenancy.team}.gitops", tenancy, source, chart)
         self.register_outputs({})
 
-    def _deliver(self, name: str, site: Site, source: GitOps, chart: pulumi.Resource) -> None:
-        space, after = site.namespace, list(site.after)
+    def _deliver(self, name: str, tenancy: Tenancy, source: GitOps, chart: pulumi.Resource) -> None:
+        space, after = tenancy.namespace, list(tenancy.after)
         as_member = manifest(
             f"{RBAC}/v1",
             "RoleBinding",
@@ -92,7 +92,9 @@ class ArgoCd(pulumi.ComponentResource):
             role=space,
             namespace=NAMESPACE,
             rules=[rule("argoproj.io", "applications", "get list watch", space)],
-            subjects=[objects.group(group) for group in (names.group(site.team), *site.groups)],
+            subjects=[
+                objects.group(group) for group in (names.group(tenancy.team), *tenancy.groups)
+            ],
             depends_on=[chart],
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import pulumi
 
-from gpuyard.components.addons.site import Site
+from gpuyard.components.addons.tenancy import Tenancy
 from gpuyard.components.objects import create, manifest
 from gpuyard.infra import jobs
 from gpuyard.infra.spec.addons import Schedule
@@ -19,18 +19,18 @@ class Schedules(pulumi.ComponentResource):
         self,
         name: str,
         *,
-        site: Site,
+        tenancy: Tenancy,
         schedules: Mapping[str, Schedule],
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpuyard:index:Schedules", name, None, opts)
         for key, schedule in schedules.items():
             spec = jobs.cron_job_spec(
-                site.job_spec(schedule),
+                tenancy.job_spec(schedule),
                 jobs.labels(schedule),
                 cron=schedule.cron,
                 time_zone=schedule.time_zone,
             )
-            body = manifest("batch/v1", "CronJob", key, site.namespace, spec=spec)
-            create(self, f"{name}.{key}", body, depends_on=list(site.after))
+            body = manifest("batch/v1", "CronJob", key, tenancy.namespace, spec=spec)
+            create(self, f"{name}.{key}", body, depends_on=list(tenancy.after))
         self.register_outputs({})

@@ -9,7 +9,9 @@ import pulumi
 import pulumi_aws as aws
 
 from gpuyard.components import objects
-from gpuyard.components.addons.site import Site
+from gpuyard.components.addons.tenancy import Tenancy
+from gpuyard.components.aws import iam
+from gpuyard.components.aws.site import Site
 from gpuyard.components.objects import Manifest, create, manifest
 from gpuyard.infra import jobs
 from gpuyard.infra.model import seconds
@@ -32,7 +34,7 @@ MEND = "PurgeQueue StartMessageMoveTask ListMessageMoveTasks CancelMessageMoveTa
 class WorkingTeam:
     """A team's workers, and the names of the IAM roles that use their queues."""
 
-    site: Site
+    tenancy: Tenancy
     workers: Mapping[str, Worker]
     pod_role: pulumi.Input[str]
     member_role: pulumi.Input[str]
@@ -54,42 +56,31 @@ class Workers(pulumi.ComponentResource):
         *,
         teams: Sequence[WorkingTeam],
         cluster_name: pulumi.Input[str],
-        partition: str,
-        region: str,
-        account: str,
+        site: Site,
         versions: Versions = PINNED,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpuyard:index:Workers", name, None, opts)
-        self._cluster, self._region = cluster_name, region
-        # No name holds "_", so one team's prefix is never the start of another's.
-        self._arns = pulumi.Output.concat(
-            f"arn:{partition}:sqs:{region}:{account}:", cluster_name, "_"
-        )
-        cluster = pulumi.Output.concat(
-            f"arn:{partition}:eks:{region}:{account}:cluster/", cluster_name
-        )
-        keda = self._install(f"{name}.keda", cluster, versions)
+        self._site = site
+        keda = self._install(f"{name}.keda", cluster_name, versions)
         self.queue_urls = {
-            team.site.team: self._team(f"{name}.{team.site.team}.workers", team, keda)
+            team.tenancy.team: self._team(f"{name}.{team.tenancy.team}.workers", team, keda)
             for team in teams
         }
         self.register_outputs({"queue_urls": self.queue_urls})
 
     def _install(
-        self, name: str, cluster_arn: pulumi.Input[str], versions: Versions
+        self, name: str, cluster_name: pulumi.Input[str], versions: Versions
     ) -> pulumi.Resource:
-        child = pulumi.ResourceOptions(parent=self)
-        role = aws.iam.Role(
-            name, name_prefix="gpuyard-keda-", assume_role_policy=trust(cluster_arn), opts=child
-        )
-        identity = aws.eks.PodIdentityAssociation(
+        _, identity = iam.pod_role(
+            self,
             name,
-            cluster_name=self._cluster,
+            self._site,
+            "keda",
+            cluster_name=cluster_name,
             namespace=NAMESPACE,
             service_account=OPERATOR,
-            role_arn=role.arn,
-            opts=child,
+            statements=[self._statement("GetQueueAttributes")],
         )
         labels = objects.pod_security("restricted")
         namespace = create(self, name, manifest("v1", "Namespace", NAMESPACE, labels=labels))
@@ -102,106 +93,88 @@ class Workers(pulumi.ComponentResource):
             namespace=NAMESPACE,
             values={
                 "serviceAccount": {"operator": {"name": OPERATOR}},
-                # By default it reads every team's Secrets.
+                # By default it reads every team's Secrets, under each of these two settings.
+                "rbac": {"enabledCustomScaledRefKinds": False},
                 "permissions": {
                     part: {"restrict": {"secret": True}} for part in ("operator", "metricServer")
                 },
             },
-            # A pod gets its identity only when it is created.
-            depends_on=[
-                namespace,
-                identity,
-                self._allow(name, role.name, "GetQueueAttributes", ""),
-            ],
+            depends_on=[namespace, identity],
         )
 
+    def _statement(self, actions: str, *team: str) -> iam.Statement:
+        """Over a team's queues, or else over every team's."""
+        queues = self._site.arn("sqs", queue_name(self._site.cluster, *team, "*"))
+        return iam.allow(" ".join(f"sqs:{action}" for action in actions.split()), queues)
+
     def _allow(
-        self, name: str, role: pulumi.Input[str], actions: str, prefix: str
+        self, name: str, role: pulumi.Input[str], actions: str, team: str
     ) -> pulumi.Resource:
-        statement = {
-            "Effect": "Allow",
-            "Action": [f"sqs:{action}" for action in actions.split()],
-            "Resource": pulumi.Output.concat(self._arns, prefix, "*"),
-        }
         return aws.iam.RolePolicy(
             name,
             name="worker-queues",
             role=role,
-            policy=document(statement),
-            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
+            policy=iam.document([self._statement(actions, team)]),
+            opts=pulumi.ResourceOptions(parent=self),
         )
 
     def _team(
         self, name: str, team: WorkingTeam, keda: pulumi.Resource
     ) -> dict[str, pulumi.Output[str]]:
-        site, own = team.site, f"{team.site.team}_"
+        tenancy, own = team.tenancy, team.tenancy.team
         self._allow(f"{name}-members", team.member_role, f"{USE} {MEND}", own)
         spec = {"podIdentity": {"provider": "aws"}}
-        body = manifest(API, "TriggerAuthentication", AUTHENTICATION, site.namespace, spec=spec)
+        body = manifest(API, "TriggerAuthentication", AUTHENTICATION, tenancy.namespace, spec=spec)
         # KEDA must outlive its objects, to remove their finalizers.
         needs = [
-            create(self, name, body, depends_on=[keda, *site.after]),
+            create(self, name, body, depends_on=[keda, *tenancy.after]),
             self._allow(f"{name}-pods", team.pod_role, USE, own),
         ]
         urls = {}
         for key, worker in team.workers.items():
-            dead = self._queue(f"{name}.{key}.dead", f"{own}{key}_dead")
+            dead = self._queue(f"{name}.{key}.dead", (own, key, "dead"))
             redrive = {"deadLetterTargetArn": dead.arn, "maxReceiveCount": worker.attempts}
             urls[key] = self._queue(
                 f"{name}.{key}",
-                own + key,
+                (own, key),
                 # Even a program that never extends its lease has a message to itself.
                 lease=seconds(worker.time),
                 redrive=pulumi.Output.json_dumps(redrive),
             ).url
-            body = scaled_job(key, site, worker, urls[key], self._region)
+            body = scaled_job(key, tenancy, worker, urls[key], self._site.region)
             create(self, f"{name}.{key}", body, depends_on=needs)
         return urls
 
     def _queue(
         self,
         name: str,
-        suffix: str,
+        parts: Sequence[str],
         lease: int | None = None,
         redrive: pulumi.Input[str] | None = None,
     ) -> aws.sqs.Queue:
         """Kept when its worker is removed: it costs nothing, and may still hold messages."""
         return aws.sqs.Queue(
             name,
-            name=pulumi.Output.concat(self._cluster, "_", suffix),
+            name=queue_name(self._site.cluster, *parts),
             message_retention_seconds=RETENTION_SECONDS,
             visibility_timeout_seconds=lease,
             redrive_policy=redrive,
             sqs_managed_sse_enabled=True,
+            tags=self._site.tags,
             opts=pulumi.ResourceOptions(parent=self, retain_on_delete=True),
         )
 
 
-def document(statement: Manifest) -> pulumi.Output[str]:
-    return pulumi.Output.json_dumps({"Version": "2012-10-17", "Statement": [statement]})
-
-
-def trust(cluster_arn: pulumi.Input[str]) -> pulumi.Output[str]:
-    subject = {
-        "aws:RequestTag/eks-cluster-arn": cluster_arn,
-        "aws:RequestTag/kubernetes-namespace": NAMESPACE,
-        "aws:RequestTag/kubernetes-service-account": OPERATOR,
-    }
-    return document(
-        {
-            "Effect": "Allow",
-            "Principal": {"Service": "pods.eks.amazonaws.com"},
-            "Action": ["sts:AssumeRole", "sts:TagSession"],
-            "Condition": {"StringEquals": subject},
-        }
-    )
+def queue_name(*parts: str) -> str:
+    """No name holds "_", so a pattern for one team's queues matches no other's."""
+    return "_".join(parts)
 
 
 def scaled_job(
-    name: str, site: Site, worker: Worker, url: pulumi.Input[str], region: str
+    name: str, tenancy: Tenancy, worker: Worker, url: pulumi.Input[str], region: str
 ) -> Manifest:
     env = {"AWS_REGION": region, "AWS_DEFAULT_REGION": region} | worker.env
-    job = site.job_spec(worker.model_copy(update={"env": env}))
+    job = tenancy.job_spec(worker.model_copy(update={"env": env}))
     job["template"]["spec"]["containers"][0]["env"].append({"name": QUEUE_VARIABLE, "value": url})
     # KEDA wants as many unfinished Jobs as messages, and counts queued Jobs as unfinished. Unless
     # messages in work count too, a new message waits for a running Job to end.
@@ -223,4 +196,6 @@ def scaled_job(
         ],
     }
     # KEDA copies these labels to each Job.
-    return manifest(API, "ScaledJob", name, site.namespace, labels=jobs.labels(worker), spec=spec)
+    return manifest(
+        API, "ScaledJob", name, tenancy.namespace, labels=jobs.labels(worker), spec=spec
+    )

@@ -14,7 +14,7 @@ from gpuyard.infra.spec.addons import Task
 
 
 @dataclass(frozen=True)
-class Site:
+class Tenancy:
     """A team's namespace, and the pools that are open to it."""
 
     team: str
