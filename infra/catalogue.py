@@ -21,7 +21,7 @@ PRICES_DATE = "2026-07-20"
 # Kept free on every node for DaemonSets: networking, storage, logs and the GPU operands.
 DAEMON_MILLICPUS = 300
 DAEMON_MIB = 640
-DAEMON_PODS = 14
+DAEMON_PODS = 18
 
 # By GPU model and memory in GiB: how many of each profile one GPU holds.
 _MIG_80GB = {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "4g.40gb": 1, "7g.80gb": 1}

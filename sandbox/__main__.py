@@ -9,14 +9,15 @@ from pathlib import Path
 from gpuyard.infra import names, stack_file
 from gpuyard.infra.model import SpecError
 from gpuyard.infra.spec.loading import load
+from gpuyard.policy import launch
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.box import Sandbox
+from gpuyard.sandbox.engine import STACK
 
 
-def up(box: Sandbox, file: Path, policy_pack: Path | None) -> None:
+def up(box: Sandbox, file: Path) -> None:
     config = stack_file.read(file)
-    options = [f"--policy-pack={policy_pack.resolve()}"] if policy_pack else []
-    box.up(config, "--suppress-outputs", *options)
+    box.up(config, "--suppress-outputs", policy=launch.config_file(file.parent, STACK) or True)
 
     kubectl = box.folder / "kubectl"
     kubectl.unlink(missing_ok=True)
@@ -38,11 +39,10 @@ def main() -> None:
     parser.add_argument("action", choices=["up", "down"])
     parser.add_argument("--dir", type=Path, default=".sandbox", help="where its state is kept")
     parser.add_argument("--config", type=Path, default="Pulumi.local.yaml", help="a stack file")
-    parser.add_argument("--policy-pack", type=Path, help="a policy pack to apply")
     args = parser.parse_args()
     try:
         if args.action == "up":
-            up(Sandbox(args.dir), args.config, args.policy_pack)
+            up(Sandbox(args.dir), args.config)
         else:
             Sandbox(args.dir).down()
             print("The sandbox is down. Nothing remains.")

@@ -15,6 +15,7 @@ from gpuyard.components.objects import PLUGIN_VERSION, manifest
 from gpuyard.infra import names, stack_file
 from gpuyard.infra.spec.loading import load
 from gpuyard.infra.spec.platform import Platform
+from gpuyard.policy import launch
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.control_plane import ControlPlane, Settings
 from gpuyard.sandbox.engine import Engine
@@ -47,13 +48,25 @@ class Sandbox:
         self.cluster.offer(platform.pools.values())
         self.cluster.credentials.for_people(self.kubeconfig, self.cluster.server, platform.teams)
 
-    def up(self, config: Mapping[str, Any], *options: str, quiet: bool = False) -> str:
-        """`pulumi up` with this stack configuration, and these further options."""
+    def up(
+        self,
+        config: Mapping[str, Any],
+        *options: str,
+        policy: Path | bool = False,
+        quiet: bool = False,
+    ) -> str:
+        """`pulumi up` with this stack configuration, and these further options.
+
+        `policy` is whether to apply the policy pack, or the file to configure it with.
+        """
         platform = load(stack_file.ours(config))
         with self._alone():
             self.start(platform)
             self.engine.configure(config)
             self.engine.recover()
+            if policy:
+                settings = None if policy is True else policy
+                options += tuple(launch.arguments(self.folder / "policy", settings))
             output = self.engine.run("up", "--yes", *options, quiet=quiet)
             self._await_admission(platform)
         return output
@@ -95,14 +108,14 @@ class Sandbox:
     def _await_admission(self, platform: Platform) -> None:
         """The API server reloads its policies once a second; a job sent sooner meets the old ones."""
         time.sleep(1.2)
-        for team in list(platform.teams)[:1]:
-            spec = {"type": "NodePort", "ports": [{"port": 80}]}
-            probe = manifest("v1", "Service", "probe", names.namespace(team), spec=spec)
+        if not platform.teams:
+            return
+        space = names.namespace(next(iter(platform.teams)))
+        spec = {"type": "NodePort", "ports": [{"port": 80}]}
+        probe = manifest("v1", "Service", "probe", space, spec=spec)
+
+        def refused() -> bool:
             send = ("create", "--dry-run=server", "--filename=-")
-            self.cluster.processes.wait(
-                "the admission policies",
-                lambda probe=probe, send=send: (
-                    "gpuyard-services"
-                    in self.cluster.kubectl(*send, objects=[probe], check=False).stderr
-                ),
-            )
+            return "gpuyard-" in self.cluster.kubectl(*send, objects=[probe], check=False).stderr
+
+        self.cluster.processes.wait("the admission policies", refused)

@@ -56,6 +56,11 @@ class ExistingPlatform(pulumi.ComponentResource):
         self.outputs = {
             "cluster_name": cluster.context or name,
             "kubeconfig": kubeconfig,
+            "guests": {
+                "annotations": surroundings.annotations or {},
+                "private_ranges": surroundings.private_ranges,
+                "context": cluster.context,
+            },
             "teams": {
                 team: {"namespace": names.namespace(team), "group": names.group(team)}
                 for team in platform.teams

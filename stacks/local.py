@@ -17,7 +17,7 @@ from gpuyard.stacks.scheduling import NodeClassRef, Scheduling
 CLUSTER = "sandbox"
 NODE_CLASS = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "simulated"}
 # Guards on images and volumes need something to guard, as they have on AWS.
-REGISTRY = "111122223333.dkr"
+GUARDED = {names.REGISTRY_ANNOTATION: "111122223333.dkr", names.STORAGE_CLASSES_ANNOTATION: "gp3"}
 
 
 class LocalPlatform(pulumi.ComponentResource):
@@ -56,6 +56,7 @@ class LocalPlatform(pulumi.ComponentResource):
         self.outputs = {
             "cluster_name": CLUSTER,
             "kubeconfig": pulumi.Output.secret(kubeconfig),
+            "guests": {"annotations": GUARDED, "context": "admin"},
             "teams": {
                 team: {"namespace": names.namespace(team), "context": names.sandbox_context(team)}
                 for team in platform.teams
@@ -65,10 +66,4 @@ class LocalPlatform(pulumi.ComponentResource):
 
 
 def surroundings(team: str) -> Surroundings:
-    return Surroundings(
-        annotations={
-            names.REGISTRY_ANNOTATION: REGISTRY,
-            names.REPOSITORIES_ANNOTATION: f"{CLUSTER}/{team}",
-            names.STORAGE_CLASSES_ANNOTATION: "gp3",
-        }
-    )
+    return Surroundings(annotations=GUARDED | {names.REPOSITORIES_ANNOTATION: f"{CLUSTER}/{team}"})

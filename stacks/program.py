@@ -49,9 +49,12 @@ def deploy(platform: Platform, name: str = "gpuyard") -> dict[str, Any]:
 def main() -> None:
     """Deploy the stack file's platform, or list what is wrong with it and stop."""
     try:
-        outputs = deploy(read_platform())
+        platform = read_platform()
+        outputs = deploy(platform)
     except SpecError as error:
         problems = "".join(f"\n  {problem}" for problem in error.problems)
         raise pulumi.RunError(f"Pulumi.{pulumi.get_stack()}.yaml:{problems}") from None
+    # What another stack needs in order to add a team.
+    outputs["platform"] = platform.model_dump_json(include={"pools", "sharing"}, exclude_none=True)
     for key, value in outputs.items():
         pulumi.export(key, value)

@@ -96,7 +96,7 @@ def _allows(pod: str, labels: str) -> str:
 
 _AMOUNT = f"""
     c.?resources.?requests[?r].or(c.?resources.?limits[?r])
-        .optMap(q, quantity(string(q)).asApproximateFloat())
+        .optMap(q, quantity(string(dyn(q))).asApproximateFloat())
         .orValue({literal(DEFAULTS)}[?r].orValue(0.0))"""
 _INIT = "p.spec.?initContainers.orValue([])"
 _SIDECAR = "c.?restartPolicy.orValue('') == 'Always'"
@@ -197,7 +197,7 @@ def validations(karpenter: bool) -> list[Manifest]:
         ),
         refuse(
             f"""variables.pods.exists(p, {workload.containers("p")}.exists(c,
-                !(string(c.?resources.?limits[?{literal(names.SLICE)}].orValue(0)) in ['0', '1'])))""",
+                !(string(c.?resources.?limits[?{literal(names.SLICE)}].orValue(dyn(0))) in ['0', '1'])))""",
             f"a container gets one {names.SLICE}, since more slices give it no more of the GPU; "
             f"ask for 1, or for whole GPUs with {names.GPU}",
         ),

@@ -23,7 +23,7 @@ SYSTEM_TAINTS = r"^$|^CriticalAddonsOnly$|^karpenter\.sh/|^node-role\.|/unschedu
 GPU_VARIABLES = r"^NVIDIA_(VISIBLE_DEVICES|MIG_(CONFIG|MONITOR)_DEVICES|IMEX_CHANNELS)$"
 KUEUE_INTERNALS = (
     r"^kueue\.x-k8s\.io/(prebuilt-|elastic-|workload-|priority-boost|podset-|pod-group|multikueue|"
-    r"admission|is-group|role-hash|job-uid)"
+    r"admission|is-group|job-uid)"
 )
 MAX_GRACE_SECONDS = 900
 

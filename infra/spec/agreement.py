@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import combinations
 
 from gpuyard.infra.model import suggest
+from gpuyard.infra.spec import task_fit
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.infra.spec.team import Team
 
@@ -19,6 +20,7 @@ def problems(platform: Platform, pools: Collection[str]) -> Iterator[str]:
     for name, team in platform.teams.items():
         yield from team_problems(platform, name, team, pools)
     yield from _guarantees_fit(platform)
+    yield from task_fit.problems(platform, pools)
     yield from _lending_frees_room(platform)
     yield from _pools_suit_the_target(platform)
     if len({p.resource for p in platform.pools.values() if p.has_gpus}) > MAX_KINDS_OF_GPU:
