@@ -1,6 +1,6 @@
 """The add-ons as they would be deployed on AWS, for the sandbox's pools and teams."""
 
-from pathlib import Path
+from uuid import uuid4
 
 import pytest
 import yaml
@@ -43,21 +43,24 @@ def example(name):
 
 def install_crds(yard, chart):
     """A controller's real CRDs, without the controller."""
-    folder = Path(UPSTREAM, chart, "crds")
+    folder = UPSTREAM / chart / "crds"
     if not folder.is_dir():
         pytest.skip(f"needs the CRDs of {chart} in {folder}")
     yard.kubectl("admin", "apply", "--server-side", "-f", str(folder))
     yard.kubectl("admin", "wait", "--for=condition=Established", "crd", "--all")
 
 
-def provide_volume(yard, team, claim, *, create=False):
-    """Bind a claim, as a storage driver would. With `create`, make the claim too."""
+def provide_volume(yard, request, team, claim, *, create=False):
+    """Bind a claim, as a storage driver would. With `create`, make the claim too.
+
+    Both go when the test ends.
+    """
     space = f"team-{team}"
     size, modes = {"storage": "100Gi"}, ["ReadWriteOnce", "ReadWriteMany"]
     volume = {
         "apiVersion": "v1",
         "kind": "PersistentVolume",
-        "metadata": {"name": f"{space}-{claim}"},
+        "metadata": {"name": f"{claim}-{uuid4()}"},
         "spec": {
             "capacity": size,
             "accessModes": modes,
@@ -72,6 +75,8 @@ def provide_volume(yard, team, claim, *, create=False):
         "spec": {"accessModes": modes, "resources": {"requests": size}},
     }
     yard.kubectl("admin", "apply", "-f", "-", objects=[volume, *[made] * create])
+    delete = ("admin", "delete", "--wait=false", "-f", "-")
+    request.addfinalizer(lambda: yard.kubectl(*delete, objects=[made, volume], check=False))
 
 
 def may(yard, context, *question):
