@@ -41,7 +41,7 @@ config:
           pool: a10g
           image: 111122223333.dkr.ecr.us-west-2.amazonaws.com/gpuyard-prod/speech:v1
           maxJobs: 4
-      gitops: {repository: "https://git.example.com/111122223333/speech.git", path: deploy}
+      gitops: {repository: "https://git.example.com/ml/speech.git", path: deploy}
     language:
       members:
         - arn:aws:iam::111122223333:role/aws-reserved/sso.amazonaws.com/us-west-2/AWSReservedSSO_Language_0123456789abcdef

@@ -21,7 +21,7 @@ from gpuyard.infra.model import MAX_NAME_LENGTH, SpecError
 from gpuyard.infra.spec import aws_checks
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.stacks import addons
-from gpuyard.stacks.eks_team import EksTeam
+from gpuyard.stacks.eks_team import EksTeam, guards
 from gpuyard.stacks.scheduling import NodeClassRef, Scheduling
 
 
@@ -136,20 +136,21 @@ class EksPlatform(pulumi.ComponentResource):
             team.volumes.claim(self.scheduling.tenants[key].namespace)
         on_aws = addons.OnAws(
             cluster_name=cluster.name,
-            partition=site.partition,
-            region=site.region,
-            account=site.account,
+            site=site,
             pod_roles={key: team.access.pod_role.name for key, team in teams.items()},
             member_roles={key: team.access.member_role.name for key, team in teams.items()},
         )
         addons.deploy(name, platform, self.scheduling, aws=on_aws, opts=after(*daemons))
 
-        disks = f"EBS volumes of the class {DEFAULT_CLASS}: tagged {CLUSTER_TAG}={site.cluster}"
+        others = [f"EBS volumes of the class {DEFAULT_CLASS}: tagged {CLUSTER_TAG}={site.cluster}"]
+        if any(team.workers for team in platform.teams.values()):
+            others.append(f"workers' SQS queues: named {site.cluster}_*")
         self.outputs = {
             "cluster_name": cluster.name,
             "kubeconfig": pulumi.Output.secret(cluster.kubeconfig),
             "teams": {key: team.outputs for key, team in teams.items()},
-            "retained": [*vault.lines(), disks],
+            "retained": [*vault.lines(), *others],
+            "guests": {"annotations": guards(site), "private_ranges": network.ranges},
         }
         self.register_outputs({"cluster_name": cluster.name})
 

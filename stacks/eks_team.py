@@ -91,9 +91,8 @@ class EksTeam:
         outlive_pods = self.access.association, *self.volumes.volumes.values()
         self.surroundings = Surroundings(
             annotations={
-                names.REGISTRY_ANNOTATION: f"{site.account}.dkr",
+                **guards(site),
                 names.REPOSITORIES_ANNOTATION: ",".join(sorted(repositories)),
-                names.STORAGE_CLASSES_ANNOTATION: ",".join(CLASSES),
                 names.LOG_GROUP_ANNOTATION: storage.log_group,
                 names.ROLE_ANNOTATION: after(role, *outlive_pods),
                 names.REGION_ANNOTATION: site.region,
@@ -109,3 +108,11 @@ class EksTeam:
             "repository": storage.repository_url,
             "log_group": storage.log_group,
         }
+
+
+def guards(site: Site) -> dict[str, str]:
+    """The annotations that every team needs, even one that another stack adds."""
+    return {
+        names.REGISTRY_ANNOTATION: f"{site.account}.dkr",
+        names.STORAGE_CLASSES_ANNOTATION: ",".join(CLASSES),
+    }

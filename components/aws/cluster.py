@@ -59,7 +59,7 @@ class Cluster(pulumi.ComponentResource):
         self.creator, first_subnets = self._origin()
 
         public = [
-            DeployerAddress(name, child).cidr if source == spec.DEPLOYER else source
+            DeployerAddress(name, opts=child).cidr if source == spec.DEPLOYER else source
             for source in sorted(set(cluster.api_access))
             if source == spec.DEPLOYER or not spec.is_private(source)
         ]

@@ -19,14 +19,16 @@ class DeployerAddress(dynamic.Resource):
 
     cidr: pulumi.Output[str]
 
-    def __init__(self, name: str, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__(AddressProvider(), name, {"cidr": THIS_MACHINE}, opts)
+    def __init__(
+        self, name: str, *, service: str = SERVICE, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__(_Provider(service), name, {"cidr": THIS_MACHINE}, opts)
 
 
-class AddressProvider(dynamic.ResourceProvider):
+class _Provider(dynamic.ResourceProvider):
     serialize_as_secret_always = False
 
-    def __init__(self, service: str = SERVICE) -> None:
+    def __init__(self, service: str) -> None:
         self.service = service
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:

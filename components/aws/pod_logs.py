@@ -65,7 +65,8 @@ def configuration(site: Site) -> dict[str, str]:
         section(
             "INPUT",
             name="tail",
-            tag="pods",
+            # A tag for each file, so that a batch that fails holds no other pod's lines.
+            tag="pods.*",
             path=f"/var/log/pods/{names.NAMESPACE_PREFIX}*/*/*.log",
             path_key="file",
             # A short job can be over before its file is noticed.
@@ -78,12 +79,12 @@ def configuration(site: Site) -> dict[str, str]:
             **{"multiline.parser": "cri"},
         ),
         section(
-            "FILTER", name="parser", match="pods", key_name="file", parser="file", reserve_data="on"
+            "FILTER", name="parser", match="*", key_name="file", parser="file", reserve_data="on"
         ),
         section(
             "OUTPUT",
             name="cloudwatch_logs",
-            match="pods",
+            match="*",
             region=site.region,
             log_group_template=log_group(site, "$namespace"),
             log_stream_template="$pod.$container",

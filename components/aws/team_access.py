@@ -9,7 +9,8 @@ import pulumi_aws as aws
 
 from gpuyard.components.aws import iam
 from gpuyard.components.aws.site import Site
-from gpuyard.components.aws.team_storage import OWNER_TAG, TeamStorage, not_owned_by
+from gpuyard.components.aws.team_storage import TeamStorage, not_owned_by
+from gpuyard.components.aws.vault import OWNER_TAG
 from gpuyard.infra import names
 from gpuyard.infra.spec.aws import Grant
 

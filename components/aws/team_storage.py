@@ -9,11 +9,8 @@ from gpuyard.components.aws import iam
 from gpuyard.components.aws.ordering import after
 from gpuyard.components.aws.pod_logs import log_group
 from gpuyard.components.aws.site import Site
-from gpuyard.components.aws.vault import Vault
+from gpuyard.components.aws.vault import OWNER_TAG, Vault
 from gpuyard.infra import names
-
-# On a team's data and on its roles. Where both have it and they differ, access is denied.
-OWNER_TAG = f"{names.DOMAIN}/owner"
 
 
 def not_owned_by(owner: str, tag: str) -> dict[str, dict[str, str]]:

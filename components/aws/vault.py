@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ from gpuyard.infra import names
 from gpuyard.infra.model import SpecError
 
 RETAINED_TAG = f"{names.DOMAIN}/retained"
+# On a team's data and on its roles: the name of its bucket.
+OWNER_TAG = f"{names.DOMAIN}/owner"
 
 R = TypeVar("R", bound=pulumi.CustomResource)
 
@@ -27,14 +30,8 @@ class Vault:
 
     def __init__(self, site: Site, parent: pulumi.Resource | None = None) -> None:
         self.site = site
-        self._found: dict[str, list[str]] = {}
+        self._found = _find(site, pulumi.InvokeOptions(parent=parent))
         self._kept: dict[str, pulumi.Output[str]] = {}
-        tagged = aws.resourcegroupstaggingapi.get_resources(
-            tag_filters=[{"key": CLUSTER_TAG, "values": [site.cluster]}, {"key": RETAINED_TAG}],
-            opts=pulumi.InvokeOptions(parent=parent),
-        )
-        for found in tagged.resource_tag_mapping_lists or []:
-            self._found.setdefault(found["tags"][RETAINED_TAG], []).append(found["resource_arn"])
         # Guessing between two keys would leave a bucket unreadable.
         if twins := {label: arns for label, arns in self._found.items() if len(arns) > 1}:
             raise SpecError(
@@ -87,6 +84,26 @@ class Vault:
         """What a destroy would leave, including what earlier teams have left."""
         ids = {label: _id(arns[0]) for label, arns in self._found.items()} | self._kept
         return [pulumi.Output.concat(label, ": ", ids[label]) for label in sorted(ids)]
+
+
+def _find(site: Site, opts: pulumi.InvokeOptions) -> dict[str, list[str]]:
+    """The ARNs that carry each label."""
+    answer = aws.resourcegroupstaggingapi.get_resources(
+        tag_filters=[{"key": CLUSTER_TAG, "values": [site.cluster]}, {"key": RETAINED_TAG}],
+        opts=opts,
+    )
+    tags = {it.resource_arn: it.tags for it in answer.resource_tag_mapping_lists or []}
+    copies = Counter(own[RETAINED_TAG] for own in tags.values())
+    found: dict[str, list[str]] = {}
+    for arn, own in tags.items():
+        # A deleted key is listed for weeks more. Asking costs a call, so a bucket vouches for
+        # its only key; and were that one deleted, a new key would not help.
+        doubtful = arn.split(":")[2] == "kms" and (
+            copies[own[RETAINED_TAG]] > 1 or site.arn("s3", own.get(OWNER_TAG, "")) not in tags
+        )
+        if not (doubtful and aws.kms.get_key(key_id=arn, opts=opts).key_state == "PendingDeletion"):
+            found.setdefault(own[RETAINED_TAG], []).append(arn)
+    return found
 
 
 def _id(arn: str) -> str:

@@ -138,7 +138,7 @@ class Cluster(Model):
     """Ranges that may reach the Kubernetes API. `deployer` is the public address from which
     `pulumi up` last ran. With private ranges alone, there is no public endpoint."""
     system_node_type: Word = "m7i.xlarge"
-    """The instance type of the nodes that run the controllers. Add-ons need 4 vCPUs."""
+    """The instance type of the nodes that run the controllers. Give add-ons an xlarge."""
     system_nodes: Annotated[Positive, Field(ge=2, le=20)] = 2
     """How many of them run. From three, Karpenter and Kueue each have a standby."""
     protect: Flag = False
@@ -196,7 +196,7 @@ Bucket = Annotated[
     str,
     AfterValidator(_read_bucket),
     # IAM reads *, ? and $ as patterns.
-    _like(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[\w .=+@/-]{1,100})?", "BUCKET or BUCKET/FOLDER"),
+    _like(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[\w .=+@/-]{1,64})?", "BUCKET or BUCKET/FOLDER"),
 ]
 Repository = Annotated[
     Word,

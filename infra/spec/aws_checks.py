@@ -14,11 +14,20 @@ from gpuyard.infra.spec.team import Team
 
 EXAMPLE = re.compile(r"\b111122223333\b|^(192\.0\.2|198\.51\.100|203\.0\.113)\.\d+/\d+$")
 # IAM's default quotas on a role: 2,048 characters of trust policy, of which ours takes 110 for
-# itself, and 10 managed policies. Twelve of the longest grants leave add-ons room in the 10,240
+# itself, and 10 managed policies. Ten of the longest grants leave add-ons room in the 10,240
 # characters of its inline policies.
 MAX_MEMBERS_LENGTH = 1930
 MAX_POLICIES = 10
-MAX_GRANTS = 12
+MAX_GRANTS = 10
+EKS_ADDONS = {
+    "aws-ebs-csi-driver",
+    "aws-efs-csi-driver",
+    "coredns",
+    "eks-node-monitoring-agent",
+    "eks-pod-identity-agent",
+    "kube-proxy",
+    "vpc-cni",
+}
 
 
 def problems(platform: Platform) -> Iterator[str]:
@@ -32,6 +41,10 @@ def problems(platform: Platform) -> Iterator[str]:
         for name in sorted(by_team.keys() - platform.teams.keys()):
             yield f"cluster.{key}.{name}: no such team; {suggest(name, platform.teams)}"
     yield from _data_has_one_owner(platform)
+    for addon in sorted(platform.versions.eks_addons.keys() - EKS_ADDONS):
+        yield f"versions.eksAddons.{addon}: no such add-on here; {suggest(addon, EKS_ADDONS)}"
+    if not platform.versions.ami.startswith("al2023@"):
+        yield "versions.ami: nodes are prepared for AL2023 alone; give al2023@vYYYYMMDD"
 
 
 def example_values(platform: Platform) -> Iterator[str]:
