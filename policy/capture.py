@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import gc
 import json
 import runpy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -80,10 +81,22 @@ def capture(
         await run_in_stack(program)  # type: ignore[arg-type]
 
     # The SDK keeps its state in context variables, so an empty context is a clean slate.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+    with _no_collection(), asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         runner.get_loop().set_exception_handler(lambda *_: None)  # One failure, told once.
         runner.run(run(), context=contextvars.Context())
     return monitor.captured
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """The SDK keeps every Output to the end, so looking for garbage only doubles the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _as_text(value: Any) -> str:
@@ -193,7 +206,7 @@ class _Monitor(mocks.MockMonitor):
         """The outputs of `eks.Cluster`, whose children only its plugin can register."""
         token = "aws:eks/cluster:Cluster"
         child = self.make_urn(urn, token, f"{name}-eksCluster")
-        given = {key: inputs[key] for key in ("name", "version") if key in inputs}
+        given = {key: value for key, value in inputs.items() if key in ("name", "version")}
         id_, state = self._create(child, token, name, given)
         kubeconfig = {"clusters": [{"name": id_, "cluster": {"server": state["endpoint"]}}]}
         return {

@@ -32,6 +32,15 @@ class Analyzer(analyzer_pb2_grpc.AnalyzerServicer):
     def __init__(self) -> None:
         self.review = Review({})
 
+    def Handshake(self, request: Any, context: Any) -> proto.AnalyzerHandshakeResponse:
+        return proto.AnalyzerHandshakeResponse()
+
+    def ConfigureStack(self, request: Any, context: Any) -> proto.AnalyzerStackConfigureResponse:
+        return proto.AnalyzerStackConfigureResponse()
+
+    def Cancel(self, request: Any, context: Any) -> Empty:
+        return Empty()
+
     def GetPluginInfo(self, request: Any, context: Any) -> plugin_pb2.PluginInfo:
         return plugin_pb2.PluginInfo()
 
@@ -79,8 +88,14 @@ class Analyzer(analyzer_pb2_grpc.AnalyzerServicer):
 def _resource(request: Any) -> Resource:
     # Rules read only the settings of the AWS provider. A kubeconfig is large.
     config = wire.decode(request.provider.properties) if request.type.startswith("aws:") else {}
-    inputs = wire.decode(request.properties)
-    return Resource(request.type, request.name, request.urn, inputs, provider_config=config)
+    return Resource(
+        request.type,
+        request.name,
+        request.urn,
+        wire.decode(request.properties),
+        provider=request.provider.urn or None,
+        provider_config=config,
+    )
 
 
 def _response(violations: Iterable[Violation]) -> proto.AnalyzeResponse:

@@ -25,6 +25,20 @@ class Stack:
     def of(self, *kinds: str) -> list[Resource]:
         return [resource for kind in kinds for resource in self._by_kind.get(kind, ())]
 
+    def around(self, resource: Resource) -> Stack:
+        """For a Kubernetes object, the stack without the objects of other clusters."""
+        return _of_cluster(self, self.cluster(resource)) if _is_kubernetes(resource) else self
+
+    def cluster(self, resource: Resource) -> str:
+        """Two providers may reach one cluster, so only `clusterIdentifier` tells them apart."""
+        provider = self.by_urn.get(resource.provider or "")
+        identifier = provider.get("clusterIdentifier", "") if provider else ""
+        return repr(identifier)
+
+
+def _is_kubernetes(resource: Resource) -> bool:
+    return resource.type.startswith("kubernetes:")
+
 
 def once(read: Reader) -> Reader:
     """Remember what a function of a stack answers, or that it could not."""
@@ -41,6 +55,12 @@ def once(read: Reader) -> Reader:
         return answer
 
     return cast(Reader, remembering)
+
+
+@once
+def _of_cluster(stack: Stack, cluster: str) -> Stack:
+    everything = stack.by_urn.values()
+    return Stack(it for it in everything if not _is_kubernetes(it) or stack.cluster(it) == cluster)
 
 
 @once
@@ -104,8 +124,8 @@ def chart_of(release: Resource) -> str:
 
 
 def values_of(release: Resource) -> Any:
-    """A chart's values. The provider merges value files into them; mocks do not."""
-    if release.get("valueYamlFiles") and "checksum" not in release.inputs:
+    """Value files are merged into these only by a provider that has a cluster to talk to."""
+    if release.get("valueYamlFiles"):
         raise Undecided("valueYamlFiles are not read; give the values inline")
     return release.get("values", {})
 

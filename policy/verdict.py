@@ -73,8 +73,11 @@ class Review:
 
     def finish(self) -> list[Violation]:
         stack = Stack(self.resources.values())
-        subjects = [*self.resources.values(), WHOLE_STACK]
-        found = [violation for subject in subjects for violation in self._judge(subject, stack)]
+        found = [
+            violation
+            for subject in (*self.resources.values(), WHOLE_STACK)
+            for violation in self._judge(subject, stack.around(subject))
+        ]
         return found + list(self._admit_undecided())
 
     def _judge(self, resource: Resource, *stack: Stack) -> Iterator[Violation]:

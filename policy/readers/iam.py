@@ -64,7 +64,7 @@ class Grant:
     def narrows(self, *keys: str) -> bool:
         """The same, where a value may be a pattern other than `*`."""
         return any(
-            "*" not in values
+            {"*", "0.0.0.0/0"}.isdisjoint(values)
             for key, values in self.conditions()
             if any(fnmatchcase(key, pattern.lower()) for pattern in keys)
         )

@@ -10,7 +10,7 @@ from typing import Any
 from gpuyard.policy.resources import at
 
 COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
-SUFFIXES = {
+SUFFIXES: dict[str, float] = {
     "": 1,
     "m": 1e-3,
     **{prefix: 1000**power for power, prefix in enumerate("kMGTPE", 1)},
@@ -29,9 +29,9 @@ def allows(requirement: Mapping[str, Any], value: str | None) -> bool:
     values = at(requirement, "values", [])
     match str(requirement["operator"]):
         case "In":
-            return value in map(str, values)
+            return value in [*map(str, values)]
         case "NotIn":
-            return value not in map(str, values)
+            return value not in [*map(str, values)]
         case "Exists":
             return value is not None
         case "DoesNotExist":

@@ -34,7 +34,7 @@ def tenant_default_deny(namespace: Resource, stack: Stack) -> Faults:
     """In a tenant's namespace, traffic in both directions is denied unless a policy allows it."""
     if (name := name_of(namespace)) not in tenants(stack):
         return
-    closed = set()
+    closed: set[str] = set()
     for policy in in_namespace(stack, kinds.NETWORK_POLICY, name):
         if not requirements(policy.get("spec.podSelector", {})):
             implied = ["Ingress", "Egress"] if policy.get("spec.egress") else ["Ingress"]
