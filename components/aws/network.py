@@ -123,9 +123,11 @@ class Network(pulumi.ComponentResource):
                 tags=site.named_tags(kind, zone),
                 opts=child,
             )
-            return aws.ec2.RouteTableAssociation(
+            routed = aws.ec2.RouteTableAssociation(
                 f"{name}-{kind}-{zone}", subnet_id=created.id, route_table_id=routes.id, opts=child
-            ).subnet_id
+            )
+            # A subnet is of no use, to NAT or to nodes, before it has its routes.
+            return routed.urn.apply(lambda _: created.id)
 
         public, nats, tables = table("public", gateway=gateway.id), {}, []
         for zone in zones[: network.nat_gateways]:

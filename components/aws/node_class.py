@@ -40,7 +40,7 @@ class NodeClass(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpuyard:index:NodeClass", name, None, opts)
-        groups, placement, rules = [security_group_id], None, []
+        groups, placement, rules = [security_group_id], None, list[pulumi.Resource]()
         if pool.efa:
             group, rules = self._efa_group(name, site, pool_name, vpc_id)
             groups.append(group.id)

@@ -92,12 +92,17 @@ class TeamStorage(pulumi.ComponentResource):
     def _guard(self, name: str, site: Site, bucket: pulumi.Output[str]) -> None:
         # Deleting these would strip a retained bucket of its protection.
         kept = pulumi.ResourceOptions(parent=self, retain_on_delete=True)
-        encryption = {"sse_algorithm": "aws:kms", "kms_master_key_id": self.key_arn}
         aws.s3.BucketServerSideEncryptionConfiguration(
             name,
             bucket=bucket,
             rules=[
-                {"apply_server_side_encryption_by_default": encryption, "bucket_key_enabled": True}
+                {
+                    "apply_server_side_encryption_by_default": {
+                        "sse_algorithm": "aws:kms",
+                        "kms_master_key_id": self.key_arn,
+                    },
+                    "bucket_key_enabled": True,
+                }
             ],
             opts=kept,
         )

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-
 from tests.support.stacks import ROOT
 
 TOOLS = ROOT.parent / "shared/tools"

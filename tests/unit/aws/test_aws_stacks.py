@@ -7,13 +7,13 @@ from collections import Counter
 import pulumi
 import pulumi_aws
 import pytest
+from tests.support.eks import ONE_POOL, pod_role, small
+from tests.support.stacks import captured, config_of, evaluated
 
 from gpuyard.infra import stack_file
 from gpuyard.infra.model import SpecError
 from gpuyard.infra.spec.loading import load
 from gpuyard.stacks.eks import EksPlatform, default_name
-from tests.support.eks import ONE_POOL, pod_role, small
-from tests.support.stacks import captured, config_of, evaluated
 
 
 def physical_names(stack):
@@ -81,7 +81,7 @@ def test_nodes_are_deleted_before_karpenter_its_rights_and_the_network(name):
     stack = captured(name)
     karpenter = stack.one("gpuyard:index:Karpenter")
     needed = [r for r in stack if r.parent == karpenter.urn]
-    for kind in "Route NatGateway RouteTableAssociation InternetGateway NodeGroup".split():
+    for kind in ["Route", "NatGateway", "RouteTableAssociation", "InternetGateway", "NodeGroup"]:
         needed += stack.of(kind)
     needed += [stack.one("eks:index:Cluster"), *stack.of("AccessPolicyAssociation")]
     needed += [stack.one("Addon", f"gpuyard-{it}") for it in ("coredns", "eks-pod-identity-agent")]
@@ -186,8 +186,8 @@ def test_adding_a_team_changes_no_other_aws_resource():
 
 def test_resources_and_dependencies_grow_in_step_with_teams():
     for size in (len, lambda stack: sum(len(r.dependencies) for r in stack)):
-        one, two, six = (size(teams(count)) for count in (1, 2, 6))
-        assert six - two == 4 * (two - one)
+        one, two, four = (size(teams(count)) for count in (1, 2, 4))
+        assert four - two == 2 * (two - one)
 
 
 def test_tags_reach_resources_nodes_and_volumes():
