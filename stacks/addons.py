@@ -25,14 +25,11 @@ class OnAws:
     """What add-ons need of a platform on EKS."""
 
     cluster_name: pulumi.Input[str]
+    site: Site
     pod_roles: Mapping[str, pulumi.Input[str]]
     """By team, the name of the IAM role that its pods have."""
     member_roles: Mapping[str, pulumi.Input[str]]
     """By team, the name of the IAM role that its members assume."""
-    site: Site | None = None
-    partition: str = ""
-    region: str = ""
-    account: str = ""
 
 
 def deploy(
@@ -89,7 +86,7 @@ def deploy(
                 for team in working
             ],
             cluster_name=aws.cluster_name,
-            site=aws.site or Site.look_up("gpuyard"),
+            site=aws.site,
             versions=versions,
             opts=opts,
         )

@@ -10,7 +10,7 @@ import pulumi
 from gpuyard.components.objects import Manifest
 from gpuyard.infra import jobs, names
 from gpuyard.infra.capacity import Allocation, Share
-from gpuyard.infra.spec.addons import Task
+from gpuyard.infra.spec.work import Work
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,9 @@ class Tenancy:
     def namespace(self) -> str:
         return names.namespace(self.team)
 
-    def job_spec(self, task: Task) -> Manifest:
-        """Raises SpecError where none of the team's pools can hold the task."""
-        placement = jobs.place(task, self.allocations, self.shares)
+    def job_spec(self, work: Work) -> Manifest:
+        """Raises SpecError where none of the team's pools can hold the work."""
+        placement = jobs.place(work, self.allocations, self.shares)
         apart = self.team if self.apart else None
-        template = jobs.pod_template(task, placement, claims=self.claims, apart=apart)
-        if task.secrets:
-            sources = [{"secretRef": {"name": secret}} for secret in task.secrets]
-            template["spec"]["containers"][0]["envFrom"] = sources
-        return jobs.job_spec(task, template)
+        template = jobs.pod_template(work, placement, claims=self.claims, apart=apart)
+        return jobs.job_spec(work, template)

@@ -10,6 +10,9 @@ spec:
       - name: interrupted
         onJobFailureReasons: [PodFailurePolicy]
         action: RestartJobSetAndIgnoreMaxRestarts
+      - name: stopped # by the pool's maxRunTime, or for an image that cannot be pulled
+        onJobFailureReasons: [DeadlineExceeded]
+        action: FailJobSet
   replicatedJobs:
     - name: node
       template:

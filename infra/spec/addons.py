@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, field_validator
 
-from gpuyard.infra.model import Duration, Flag, Many, Model, Positive, Word
+from gpuyard.infra.model import Duration, Flag, Model, Positive
 from gpuyard.infra.spec.work import Cron, TimeZone, Work
 
 QUEUE_VARIABLE = "QUEUE_URL"
@@ -33,22 +33,7 @@ def _switch(value: Any) -> Any:
     return value
 
 
-SecretName = Annotated[
-    Word,
-    _matching(
-        r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "a Secret's name", "use letters, digits and -"
-    ),
-]
-
-
-class Task(Work):
-    """Work that the platform submits for a team, through the team's queue."""
-
-    secrets: Many[SecretName] = []
-    """Secrets in the team's namespace whose keys become environment variables."""
-
-
-class Schedule(Task):
+class Schedule(Work):
     """A job that runs at set times. It does not start while the run before waits or runs."""
 
     cron: Cron
@@ -59,7 +44,7 @@ class Schedule(Task):
     """Stop a run once it has been out of the queue for this long."""
 
 
-class Worker(Task):
+class Worker(Work):
     """An SQS queue, and a job for each message in it."""
 
     time: Duration = timedelta(hours=1)

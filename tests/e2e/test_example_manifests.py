@@ -114,3 +114,14 @@ def test_training_starts_all_together_and_an_interruption_is_no_retry(yard, requ
     [done] = until(lambda: [j for j in yard.get("JobSet", "vision") if condition(j, "Completed")])
     assert done["status"]["restarts"] == 1
     assert not done["status"].get("restartsCountTowardsMax")
+
+
+def test_training_whose_image_cannot_be_pulled_is_not_restarted(yard, request):
+    yard.deploy(teams={"vision": {"quota": {"a10g": 2}, "borrowLimit": 0}})
+    provide_volume(yard, request, "vision", "shared", create=True)
+    [jobset] = example("torchrun/jobset.yaml")
+    pod = jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
+    pod["containers"][0]["image"] = "no-such-image"
+    apply(yard, "vision", [jobset])
+    [failed] = until(lambda: [j for j in yard.get("JobSet", "vision") if condition(j, "Failed")])
+    assert not failed["status"].get("restarts")
