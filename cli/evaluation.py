@@ -39,7 +39,7 @@ class Plan:
 def evaluate(folder: Path, stack: str | None, file: Path | None, policy: Path | None) -> Plan:
     """The platform alone is evaluated: the project's own code is never run. Raises SpecError."""
     stack = _stack(folder, stack, file)
-    config = _without_secrets(stack_file.read(file or folder / f"Pulumi.{stack}.yaml"))
+    config = _without_secrets(_config(folder, file or folder / f"Pulumi.{stack}.yaml"))
     platform = load(stack_file.ours(config))
     on_aws = not platform.existing and stack != SANDBOX_STACK
     resources = capture(lambda: deploy(platform), stack, config)
@@ -65,6 +65,26 @@ def _stack(folder: Path, name: str | None, file: Path | None) -> str:
     if name and name not in known and not file:
         raise SpecError([f"there is no Pulumi.{name}.yaml; {suggest(name, known)}"])
     return name or known[0]
+
+
+def _config(folder: Path, file: Path) -> dict[str, Any]:
+    """As Pulumi reads it: over Pulumi.yaml's own, and with bare keys in the project's namespace."""
+    project = folder / "Pulumi.yaml"
+    try:
+        about = yaml.safe_load(project.read_bytes()) if project.exists() else {}
+        name, defaults = about.get("name", ""), about.get("config") or {}
+    except (yaml.YAMLError, AttributeError):
+        raise SpecError(
+            [f"{project}: not a Pulumi project; it needs a name and a runtime"]
+        ) from None
+    config = {
+        key: value.get("value", value.get("default")) if isinstance(value, dict) else value
+        for key, value in defaults.items()
+    }
+    return {
+        key if ":" in key else f"{name}:{key}": value
+        for key, value in (*config.items(), *stack_file.read(file).items())
+    }
 
 
 def _without_secrets(value: Any) -> Any:

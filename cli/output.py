@@ -82,8 +82,8 @@ def errors(interrupted: str = "") -> Iterator[None]:
 
 def _as_option(problem: str) -> str:
     key, _, cause = problem.partition(": ")
-    if not re.fullmatch(r"\w+(\..*)?", key) or not cause:
+    if not re.fullmatch(r"\w+([.[].*)?", key) or not cause:
         return problem
-    key, _, within = key.partition(".")
-    option = re.sub("[A-Z]", lambda c: f"-{c[0].lower()}", key.removesuffix("Gib"))
+    key, _, within = key.partition("[")[0].partition(".")
+    option = re.sub("[A-Z]", lambda c: f"-{c[0].lower()}", re.sub("Gib$|(?<=secret)s", "", key))
     return f"--{option} {within}".rstrip() + f": {cause}"

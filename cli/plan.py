@@ -45,8 +45,11 @@ def plan(
 
     It needs no credentials, engine or cluster, and exits with 1 if the stack would be refused.
     """
+    import gc
     from dataclasses import asdict
 
+    # Importing the SDKs makes a million objects and no garbage.
+    gc.set_threshold(200_000)
     from gpuyard.cli import evaluation
     from gpuyard.infra.model import SpecError
 
@@ -131,7 +134,8 @@ def _print_cost(result: Plan) -> None:
 def _print_verdict(result: Plan) -> None:
     print()
     for it in result.violations:
-        print(output.plain(f"{it.level} {it.rule} ({it.urn.rpartition('::')[2]}): {it.message}"))
+        name = it.urn.rpartition("::")[2]
+        print(output.plain(f"{it.level} {it.rule}: {name} {it.message}".replace(":  ", ": ", 1)))
     verdict, colour = ("passes", "green") if result.passes else ("fails", "red")
     typer.echo(f"Policy: {typer.style(verdict, fg=colour)}")
 
@@ -145,7 +149,10 @@ def policy_pack(
     """
     from gpuyard.policy.launch import pack_directory
 
-    print(pack_directory(folder.resolve()))
+    try:
+        print(pack_directory(folder.resolve()))
+    except OSError as error:
+        raise output.fail(str(error)) from None
 
 
 def schema() -> None:

@@ -90,7 +90,7 @@ def run(
                 "timeZone": time_zone,
                 "name": name,
                 "env": options.variables(env),
-                "secret": secret,
+                "secrets": secret,
                 "annotation": dict(pair.partition("=")[::2] for pair in annotation or ()),
             }
         )

@@ -20,8 +20,8 @@ def verify(
         list[str] | None,
         typer.Argument(
             metavar="CHECK...",
-            help="By default all: guards, quota, scale-from-zero, slice-packing, network, metadata, "
-            "unrequested-gpus. The first two launch no node.",
+            help="By default all: guards, quota, scale-from-zero, slice-packing, network, "
+            "metadata, unrequested-gpus. The first two launch no node.",
         ),
     ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Launch paid nodes without asking.")] = False,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,16 +20,19 @@ SHAPES = ("", r"\d+-", r"[a-z0-9-]+-\d+-\d+-")
 MAX_PREFIX = 58
 
 
-def read(notes: Mapping[str, str], job: str) -> Iterator[tuple[str, str, str]]:
+def read(
+    notes: Mapping[str, str], job: str, skip: Collection[str] = ()
+) -> Iterator[tuple[str, str, str]]:
     """The pod, time and text of each line, oldest pod first. `notes` are the namespace's."""
     group = notes[names.LOG_GROUP_ANNOTATION]
     try:
         logs = _as_member(notes).client("logs", region_name=notes[names.REGION_ANNOTATION])
         for stream in _streams(logs, group, job):
-            for event in _events(logs, group, stream):
+            pod = stream.rpartition(".")[0]
+            for event in () if pod in skip else _events(logs, group, stream):
                 time = datetime.fromtimestamp(event["timestamp"] / 1000, UTC)
                 stamp = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-                yield stream.rpartition(".")[0], stamp, event["message"].removesuffix("\n")
+                yield pod, stamp, event["message"].removesuffix("\n")
     except (AwsError, BotoCoreError) as error:
         cause = " ".join(str(error).split())
         raise ClientError(f"cannot read {group} ({cause}); {LOG_IN}") from None

@@ -1,4 +1,4 @@
-"""Why a job is not running, from what Kueue, Karpenter and the kubelet leave for members to read."""
+"""Why a job is not running, from what members can read of Kueue, Karpenter and the kubelet."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ from gpuyard.infra import names
 PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
 AT_LIMIT = re.compile(r"(?:limits|exhausted) for nodepool \(NodePool=([\w.-]+)\)")
 NOT_ON_OFFER = re.compile("(has the|had a) required offering|could not be reserved")
+USUAL = re.compile(
+    "all available instance types exceed|node limits|incompatible requirements|key |label |"
+    "did not tolerate|no instance type has enough|nodepool requirements filtered out"
+)
 
 Stage = Literal["queued", "starting", "running"]
 
@@ -60,6 +64,10 @@ def of_workload(
     return RUNNING if holds(workload, "PodsReady") else PODS_COMING
 
 
+def lacks_quota(workload: Object) -> bool:
+    return "insufficient unused quota" in condition(workload, "QuotaReserved").get("message", "")
+
+
 def _queued(workload: Object, shortage: str) -> State:
     message = condition(workload, "QuotaReserved").get("message", "")
     evicted = condition(workload, "Evicted").get("reason") if holds(workload, "Evicted") else None
@@ -71,11 +79,11 @@ def _queued(workload: Object, shortage: str) -> State:
         return State("queued", "timed-out", "its pods did not all start in time; it will try again")
     if "Pending the preemption" in message:
         return State("queued", "preempting", "waiting for preempted jobs to stop")
-    if "> maximum capacity" in message and "insufficient unused quota" not in message:
+    if "> maximum capacity" in message and not lacks_quota(workload):
         why = "needs more than the team can now hold; ask for less, or for more quota"
         return State("queued", "too-large", why)
     # Kueue sets no condition on a job that is just like one it has already turned away.
-    if "insufficient unused quota" in message or (shortage and not message):
+    if lacks_quota(workload) or (shortage and not message):
         return State("queued", "quota", f"waiting for quota{shortage and f': {shortage}'}")
     return State("queued", "other", message) if message else SUBMITTED
 
@@ -97,8 +105,10 @@ def of_pod(pod: Object, event: Object | None) -> State:
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("reason") == "SchedulingGated":
         return State("starting", "gated", "held by a scheduling gate")
-    if "persistentvolumeclaim" in (cause := scheduled.get("message", "")):
-        return State("starting", "volume", f"waiting for a volume: {cause}")
+    if "persistentvolumeclaim" in (cause := scheduled.get("message", "")).lower():
+        return State(
+            "starting", "volume", f"waiting for a volume: {cause.partition(': ')[2] or cause}"
+        )
     if not event or event["reason"] != "FailedScheduling":
         return State("starting", "node", "a node is starting" if event else "waiting for a node")
     return _no_node(pod, said)
@@ -111,9 +121,10 @@ def _no_node(pod: Object, said: str) -> State:
     limited = {names.node_pool(pool), names.node_pool(pool, team)} & set(AT_LIMIT.findall(said))
     if NOT_ON_OFFER.search(said):
         return NO_CAPACITY
-    if "incompatible volume requirements" in said or "topology" in said.replace("topology.", ""):
-        return State("starting", "other", said)
-    # Admission let in only what fits, so a lack of resources means that the limits left small types.
+    clauses = said.removeprefix("Failed to schedule pod, ").split("; ")
+    if strange := [clause for clause in clauses if not USUAL.match(clause)]:
+        return State("starting", "other", strange[0])
+    # Admission lets in only what fits, so if no type does, the limits have ruled it out.
     if limited or "no instance type has enough resources" in said:
         return State("starting", "pool-full", f"{pool} is at its maximum; a node must come free")
     # A NodePool with nothing on offer is left out of the list.

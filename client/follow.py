@@ -70,7 +70,8 @@ def outcome(job: Object | None, pods: list[Object]) -> Outcome | None:
 def follow(team: Team, name: str) -> Iterator[State | Line | Outcome]:
     """Each change of state and each line of output, and last the outcome."""
     lines = SimpleQueue[Line]()
-    readers: dict[str, Thread] = {}
+    readers: set[str] = set()
+    shown: dict[str, str] = {}
     last, pause = None, POLL_SECONDS
     while True:
         try:
@@ -89,17 +90,18 @@ def follow(team: Team, name: str) -> Iterator[State | Line | Outcome]:
             pause = POLL_SECONDS
         for pod in filter(logs.has_started, pods):
             if (uid := pod["metadata"]["uid"]) not in readers:
-                readers[uid] = Thread(target=_read, args=(team, pod, lines.put), daemon=True)
-                readers[uid].start()
+                readers.add(uid)
+                Thread(target=_read, args=(team, pod, lines.put), daemon=True).start()
+        for line in _drain(lines, POLL_SECONDS if end else pause):
+            shown[line.pod] = line.time
+            yield line
         if end:
-            deadline = time.monotonic() + 60
-            while time.monotonic() < deadline and any(r.is_alive() for r in readers.values()):
-                yield from _drain(lines, 0.1)
-            while not lines.empty():
-                yield lines.get()
+            # Streams may lag, or stay open, so what is left is asked for outright.
+            for pod in filter(logs.has_started, pods):
+                with suppress(ClientError):
+                    yield from logs.live(team, pod, after=shown.get(pod["metadata"]["name"], ""))
             yield end
             return
-        yield from _drain(lines, pause)
         pause = min(pause * 1.2, 2 if readers else SLOWEST_SECONDS)
 
 
@@ -112,18 +114,15 @@ def _drain(lines: SimpleQueue[Line], seconds: float) -> Iterator[Line]:
 
 def _read(team: Team, pod: Object, put: Callable[[Line], None]) -> None:
     """A stream breaks when a connection does, so it is resumed until the pod has ended."""
-    since, name = "", pod["metadata"]["name"]
+    since = ""
     while True:
-        try:
-            now = team.find("pods", name)
+        with suppress(ClientError):
+            now = team.find("pods", pod["metadata"]["name"])
             if now is None:
                 return
-            ended = now["status"]["phase"] in ("Succeeded", "Failed")
-            for line in logs.live(team, now, follow=not ended, after=since):
+            for line in logs.live(team, now, follow=True, after=since):
                 since = line.time
                 put(line)
-            if ended:
+            if now["status"]["phase"] in ("Succeeded", "Failed"):
                 return
-        except ClientError:
-            pass
         time.sleep(1)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-from gpuyard.client.cluster import ClientError, Object
+from gpuyard.client.cluster import ClientError, Object, Refused, Unreachable
 from gpuyard.client.team import Team
 from gpuyard.infra import names
 from gpuyard.infra.model import fold
@@ -43,17 +44,21 @@ def live(team: Team, pod: Object, *, follow: bool = False, after: str = "") -> I
 
 
 def read(team: Team, job: str, *, archived: bool = False) -> Iterator[Line]:
-    """Each pod's lines in turn."""
-    pods = [] if archived else team.pods(job)
-    if started := [pod for pod in pods if has_started(pod)]:
-        for pod in started:
+    """Each pod's lines in turn: first those that are still on a node, then those that are not."""
+    seen = set()
+    for pod in () if archived else filter(has_started, team.pods(job)):
+        # A pod outlasts its node by a minute.
+        with suppress(Refused, Unreachable):
             yield from live(team, pod)
+            seen.add(pod["metadata"]["name"])
+    counts = (team.find("jobs", job) or {}).get("status", {})
+    if seen and len(seen) >= sum(counts.get(key, 0) for key in ("ready", "succeeded", "failed")):
         return
-    found = False
+    found = bool(seen)
     if names.LOG_GROUP_ANNOTATION in team.notes:
         from gpuyard.client import archive  # boto3 is slow to import
 
-        for pod_name, time, text in archive.read(team.notes, job):
+        for pod_name, time, text in archive.read(team.notes, job, skip=seen):
             found = True
             yield Line(time, pod_name, text)
     if not found:
@@ -62,7 +67,7 @@ def read(team: Team, job: str, *, archived: bool = False) -> Iterator[Line]:
 
 def _why_none(team: Team, name: str) -> str:
     job = team.find("jobs", name)
-    if job and not job["status"].get("succeeded") and not job["status"].get("failed"):
+    if job and not any(job["status"].get(key) for key in ("ready", "succeeded", "failed")):
         return f"{name} has not started; `gpuyard status` says why, and --follow waits for it"
     if not job and team.find("cronjobs", name):
         return f"{name} is a schedule; name one of its runs, which `kubectl get jobs` lists"

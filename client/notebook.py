@@ -19,7 +19,7 @@ from gpuyard.infra import jobs, quantity
 from gpuyard.infra.model import Name, Positive
 from gpuyard.infra.spec.work import Work
 
-IMAGE = "quay.io/jupyter/pytorch-notebook:cuda12-2025-03-14"
+IMAGE = "quay.io/jupyter/pytorch-notebook:cuda12-2026-07-20"
 PORT = 8888
 HOME = "/home/jovyan"
 # The Jupyter images' user is in this group, which must be able to write to a new volume.
@@ -35,7 +35,8 @@ COMMAND = [
     "--allow-root",
     f"--MappingKernelManager.cull_idle_timeout={IDLE_SECONDS}",
     "--MappingKernelManager.cull_connected=True",
-    f"--ServerApp.shutdown_no_activity_timeout={IDLE_SECONDS}",
+    f"--TerminalManager.cull_inactive_timeout={IDLE_SECONDS}",
+    f"--ServerApp.shutdown_no_activity_timeout={IDLE_SECONDS // 2}",
 ]
 
 

@@ -78,6 +78,7 @@ def status(team: Team) -> Status:
     order = {w["metadata"]["uid"]: i for i, w in enumerate(explain.in_line(workloads))}
     workloads.sort(key=lambda w: order.get(w["metadata"]["uid"], -1))
 
+    short = {_asks(w)[0] for w in workloads if explain.lacks_quota(w)}
     jobs, lines = [], defaultdict[str, int](int)
     for workload in workloads:
         meta, spec = workload["metadata"], workload["spec"]
@@ -85,7 +86,8 @@ def status(team: Team) -> Status:
         resource, asks = _asks(workload)
         lines[resource] += (waits := meta["uid"] in order)
         pods = pending.get((owner["kind"], owner["name"]), [])
-        state = explain.of_workload(workload, pods, events, _shortage(workload, pools, asks))
+        shortage = _shortage(workload, pools, asks) if waits and resource in short else ""
+        state = explain.of_workload(workload, pods, events, shortage)
         given = workload.get("status", {}).get("admission", {}).get("podSetAssignments", [])
         jobs.append(
             Job(

@@ -39,7 +39,6 @@ class Run(Work):
     nodes: Annotated[Positive, Field(le=9999)] = 1
     schedule: Cron | None = None
     time_zone: TimeZone = "UTC"
-    secret: list[Word] = []
     annotation: dict[str, str] = {}
 
 
@@ -64,10 +63,6 @@ def job(team: Team, name: str, run: Run, placement: jobs.Placement, apart: bool)
     template["metadata"] = {"labels": {RUN_LABEL: name}}
     if run.annotation:
         template["metadata"]["annotations"] = run.annotation
-    if run.secret:
-        template["spec"]["containers"][0]["envFrom"] = [
-            {"secretRef": {"name": secret}} for secret in run.secret
-        ]
     spec = jobs.job_spec(run, template) | {"ttlSecondsAfterFinished": KEPT_SECONDS}
     if run.nodes > 1:
         spec |= {"completionMode": "Indexed", "completions": run.nodes, "parallelism": run.nodes}
@@ -139,7 +134,7 @@ def prepare(team: Team, run: Run) -> tuple[jobs.Placement, list[Object]]:
     """Where a run should go, and its objects. The cluster has checked them and created nothing."""
     name = run.name or name_for(run)
     placement = jobs.place(run, team.allocations, team.shares, run.nodes)
-    for secret in run.secret:
+    for secret in run.secrets:
         # Its pod would hold a GPU while it waited for the Secret.
         if not team.find("secrets", secret):
             raise ClientError(

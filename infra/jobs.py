@@ -59,7 +59,7 @@ def place(
     ]
     if not sized:
         sizes = [
-            f"{name} {node.name} holds {f'{pool.units(node)} {pool.unit}, ' * pool.has_gpus}"
+            f"{name} {node.name} holds {_gpus(pool, node)}"
             f"{node.free_millicpus // 100 / 10} vCPUs and {node.free_mib // 1024} GiB"
             for name, pool in offered.items()
             for node in launchable(allocations[name], shares[name])
@@ -73,6 +73,11 @@ def place(
         raise SpecError([f"needs more than the team can ever hold ({held}); ask for less"])
     # An image built for x86 crashes on Arm.
     return min(able, key=lambda p: (p.pool.arch != "amd64", p.node.price / p.pool.units_per_gpu))
+
+
+def _gpus(pool: Pool, node: InstanceType) -> str:
+    units = pool.units(node)
+    return f"{units} {pool.unit[: -1 if units == 1 else None]}, " if pool.has_gpus else ""
 
 
 def launchable(allocation: Allocation, share: Share) -> list[InstanceType]:
@@ -145,6 +150,7 @@ def pod_template(
         "resources": {"requests": requests, **limits},
         "command": [verbatim(word) for word in work.command],
         "env": [{"name": key, "value": verbatim(value)} for key, value in work.env.items()],
+        "envFrom": [{"secretRef": {"name": name}} for name in work.secrets],
         "volumeMounts": [{"name": path.split("/")[-1], "mountPath": path} for path in volumes],
     }
     spec: Manifest = {

@@ -86,7 +86,7 @@ class GuestTeam(pulumi.ComponentResource):
 def _problems(platform: Platform, name: str, team: Team, taken: dict[str, Any]) -> Iterator[str]:
     there = "list the team in the platform's stack file"
     if name not in platform.teams:
-        yield f"teams.{name}: not in lower case, or with spaces; write {[*platform.teams][0]}"
+        yield f"teams.{name}: not a name in Kubernetes; write it in lower case, with no spaces"
     if name in taken:
         yield f"teams.{name}: the platform has a team of that name; choose another"
     yield from team_problems(platform, name, team, platform.pools)

@@ -139,7 +139,8 @@ def scale_from_zero(trial: Trial) -> str:
         return not trial.admin.find(where)
 
     trial.until("the empty node to go", gone, longer=seconds(spot.placement.pool.idle_time))
-    return f"one {labels[names.INSTANCE_TYPE_LABEL]} came for {spot.team.name} in {spot.pool}, and went"
+    kind = labels[names.INSTANCE_TYPE_LABEL]
+    return f"one {kind} came for {spot.team.name} in {spot.pool}, and went"
 
 
 def slice_packing(trial: Trial) -> str:

@@ -9,7 +9,18 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from gpuyard.infra.model import Count, Duration, Flag, Model, Name, choice, fold, suggest
+from gpuyard.infra.model import (
+    Count,
+    Duration,
+    Flag,
+    Many,
+    Model,
+    Name,
+    Word,
+    choice,
+    fold,
+    suggest,
+)
 
 MACROS = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 # Each field of a cron line: its lowest and highest value, and the names of values from the lowest.
@@ -20,6 +31,7 @@ CRON_FIELDS = {
     "month": (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
     "day of the week": (0, 6, "sun mon tue wed thu fri sat"),
 }
+NO_SUCH_DAY = "30 (0?2|feb)|31 (0?[2469]|11|feb|apr|jun|sep|nov)"
 
 
 def _check_cron(line: str) -> str:
@@ -39,6 +51,9 @@ def _check_cron(line: str) -> str:
             values = [int(end) if end.isdigit() else known.get(end, -1) for end in ends]
             if [low, *values, high] != sorted([low, *values, high]):
                 raise ValueError(f'"{item:.20}" is no {what}; give {low} to {high}, lowest first')
+    day, month, weekday = parts[2:]
+    if weekday in "*?" and re.fullmatch(NO_SUCH_DAY, f"{day} {month}"):
+        raise ValueError(f'"{line}" would never run; that month has no day {day}')
     return " ".join(parts)
 
 
@@ -51,8 +66,28 @@ def _check_time_zone(name: str) -> str:
     return zones[fold(name)]
 
 
+def _check_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name):
+        raise ValueError("is not a variable's name; use letters, digits and _")
+    if re.fullmatch(r"NVIDIA_\w+_(DEVICES|CHANNELS)", name):
+        raise ValueError("reaches GPUs that are not the job's; remove it, and set gpus")
+    return name
+
+
+def _check_secret(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name):
+        raise ValueError(f'"{name:.60}" is not a Secret\'s name; use letters, digits and -')
+    return name
+
+
 def _split(command: Any) -> Any:
-    return shlex.split(command) if isinstance(command, str) else command
+    """`a && b` would hand `&&` to `a`, and do so only when the job is first due."""
+    if not isinstance(command, str):
+        return command
+    bare = re.sub(r"""'[^']*'|"(\\.|[^"\\])*"|\\.""", "", command.strip(), flags=re.DOTALL)
+    if re.search(r"[\n;&|<>$`]", bare):
+        raise ValueError('no shell reads this line; write it as [sh, -c, "..."]')
+    return shlex.split(command)
 
 
 def _as_typed(value: Any) -> Any:
@@ -63,6 +98,8 @@ Cron = Annotated[str, AfterValidator(_check_cron)]
 TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
 # Spaces and case are kept.
 Text = Annotated[str, StringConstraints(strip_whitespace=False), BeforeValidator(_as_typed)]
+Variable = Annotated[str, AfterValidator(_check_variable)]
+SecretName = Annotated[Word, AfterValidator(_check_secret)]
 Amount = Annotated[float, Field(ge=0.01, le=1e6)]
 
 
@@ -74,9 +111,11 @@ class Work(Model):
     command: Annotated[
         list[Text], BeforeValidator(_split, json_schema_input_type=str | list[str])
     ] = []
-    """A list of words, or one line to split into them. No shell reads it. By default the image's."""
-    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")], Text] = {}
+    """A list of words, or a line to split into them. No shell reads it. By default the image's."""
+    env: dict[Variable, Text] = {}
     """Environment variables."""
+    secrets: Many[SecretName] = []
+    """Secrets in the team's namespace whose keys become environment variables."""
     gpus: Count = 0
     """Whole GPUs."""
     slice: Flag = False
