@@ -59,6 +59,7 @@ def capture(
     own file. What a provider would compute is made up, or with `unknowns` left unknown, as in a
     first preview. `invokes` overrides fields of a look-up's answer, by token or by function name:
     `{"getCallerIdentity": {"accountId": "210987654321"}}`, or a function of the arguments.
+    Another stack's outputs are the answer to `StackReference`.
     """
     if isinstance(program, Path):
         folder = program.resolve()
@@ -219,7 +220,10 @@ class _Monitor(mocks.MockMonitor):
 
     def ReadResource(self, request: Any) -> Any:
         urn = self.make_urn(request.parent, request.type, request.name)
-        self._create(urn, request.type, request.name, wire.decode(request.properties))
+        known = wire.decode(request.properties)
+        if request.type == "pulumi:pulumi:StackReference":
+            known |= {"outputs": self._answer(request.type, known), "secretOutputNames": []}
+        self._create(urn, request.type, request.name, known)
         state = wire.encode(self.resources[urn].state)
         return resource_pb2.ReadResourceResponse(urn=urn, properties=state)
 

@@ -89,6 +89,13 @@ def test_look_ups_can_be_overridden_and_unanswered_ones_are_refused():
         evaluated(aws.iam.get_account_alias)
 
 
+def test_another_stacks_outputs_can_be_given():
+    def program():
+        thing("it", {"size": pulumi.StackReference("a/b/c").require_output("size")})
+
+    assert evaluated(program, invokes={"StackReference": {"size": 3}})[0].inputs == {"size": 3}
+
+
 def test_cluster_outputs_are_made_up_or_unknown_as_asked():
     def program():
         role = aws.iam.Role("role", assume_role_policy="{}")

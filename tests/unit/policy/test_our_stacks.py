@@ -191,6 +191,17 @@ def test_two_clusters_in_one_stack_are_judged_apart():
     assert judge(stack) == []
 
 
+def test_the_library_examples_pass():
+    examples = ROOT / "examples/library"
+    host = {"StackReference": evaluated(ROOT, stack="dev").outputs}
+    guest = evaluated(examples / "guest-team", {"platform": "a/b/dev"}, invokes=host)
+    assert guest.of("ClusterQueue")
+    assert judge(guest) == []
+    node_class = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
+    config = {"kubeconfig": "unused", "nodeClass": node_class}
+    assert judge(evaluated(examples / "components", config)) == []
+
+
 def test_lending_idle_quota_on_shared_nodes_agrees():
     assert judge(captured("local", {"sharing": {"nodes": True, "idleQuota": True}})) == []
 
