@@ -4,10 +4,10 @@ import json
 import re
 
 import pytest
-from tests.support.previews import Project
-from tests.support.stacks import ROOT, config_of
 
 from gpuyard.policy.launch import arguments, config_file
+from tests.support.previews import Project
+from tests.support.stacks import ROOT, config_of
 
 PACK = ("--policy-pack", ROOT / "policy")
 # The repository's program, with one safe setting undone in each of four layers.

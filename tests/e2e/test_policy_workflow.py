@@ -3,10 +3,10 @@
 import subprocess
 
 import yaml
-from tests.support.previews import Project
-from tests.support.stacks import ROOT, config_of
 
 from gpuyard.sandbox.tools import conda
+from tests.support.previews import Project
+from tests.support.stacks import ROOT, config_of
 
 WORKFLOW = ROOT / ".github/workflows/ci.yml"
 

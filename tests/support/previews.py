@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import yaml
-from tests.support import plugins
-from tests.support.stacks import ROOT
 
 from gpuyard.components.objects import PLUGIN_VERSION
 from gpuyard.sandbox import tools
+from tests.support import plugins
+from tests.support.stacks import ROOT
 
 
 class Project:

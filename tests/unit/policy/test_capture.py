@@ -6,10 +6,10 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_eks as eks
 import pytest
-from tests.support.stacks import captured, evaluated
 
 from gpuyard.infra.model import SpecError
 from gpuyard.policy.capture import CaptureError
+from tests.support.stacks import captured, evaluated
 
 
 def thing(name, inputs=None, **options):

@@ -2,13 +2,13 @@ import json
 
 import pytest
 from pulumi.runtime.rpc import UNKNOWN
-from tests.support.stacks import ROOT
 
 from gpuyard.infra.model import SpecError
 from gpuyard.policy import reference
 from gpuyard.policy.launch import config_file, pack_directory
 from gpuyard.policy.resources import Resource
 from gpuyard.policy.verdict import judge
+from tests.support.stacks import ROOT
 
 
 def volume(name, encrypted=False):

@@ -4,9 +4,6 @@
 
 import pulumi
 import pytest
-from tests.support.stacks import ROOT, captured, config_of, evaluated
-from tests.support.weakening import GONE, swap
-from tests.support.weakening import Weakening as W
 
 from gpuyard.components import objects
 from gpuyard.infra import stack_file
@@ -15,6 +12,9 @@ from gpuyard.policy.launch import config_file
 from gpuyard.policy.rules import RULES, UNDECIDED
 from gpuyard.policy.verdict import judge
 from gpuyard.stacks.scheduling import NodeClassRef, Scheduling
+from tests.support.stacks import ROOT, captured, config_of, evaluated
+from tests.support.weakening import GONE, swap
+from tests.support.weakening import Weakening as W
 
 STRICT = config_file(ROOT, "prod")
 POD = "spec template spec"

@@ -6,9 +6,9 @@ import sys
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 from pulumi.runtime.proto import analyzer_pb2, analyzer_pb2_grpc
-from tests.support.stacks import ROOT
 
 from gpuyard.policy import wire
+from tests.support.stacks import ROOT
 
 
 def test_the_pack_answers_every_call_of_the_protocol_quietly():

@@ -7,15 +7,15 @@ from functools import cache
 
 import pytest
 from pulumi.runtime.rpc import UNKNOWN
-from tests.support import their_stack
-from tests.support.stacks import ROOT, evaluated
-from tests.support.weakening import GONE, edited, swap
-from tests.support.weakening import Weakening as W
 
 from gpuyard.policy.kinds import STACK, kind_of
 from gpuyard.policy.launch import config_file
 from gpuyard.policy.rules import RULES, UNDECIDED
 from gpuyard.policy.verdict import judge
+from tests.support import their_stack
+from tests.support.stacks import ROOT, evaluated
+from tests.support.weakening import GONE, edited, swap
+from tests.support.weakening import Weakening as W
 
 STRICT = config_file(ROOT, "prod")
 POD = "spec template spec"
