@@ -147,7 +147,7 @@ def _of_containers(annotations: Mapping[str, str]) -> Iterator[Case]:
         return {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": value}]}
 
     def asking(resource: str, amount: str) -> Manifest:
-        return {"resources": {"limits": {resource: amount}}}
+        return {"resources": {"requests": {resource: amount}, "limits": {resource: amount}}}
 
     port = {"containerPort": 80}
     yield from map(

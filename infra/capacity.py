@@ -24,7 +24,7 @@ class Share:
 
     guarantee: int = 0
     reserved: int = 0
-    """The limit of the team's own NodePool: its guarantee in whole nodes, unless nodes are pooled."""
+    """The limit of its own NodePool: the guarantee in whole nodes, unless nodes are pooled."""
     borrow_limit: int | None = None
 
     def annotations(self, pool: str) -> dict[str, str]:

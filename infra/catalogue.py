@@ -23,17 +23,19 @@ DAEMON_MILLICPUS = 300
 DAEMON_MIB = 640
 DAEMON_PODS = 18
 
-# By GPU model and memory in GiB: how many of each profile one GPU holds.
-_MIG_80GB = {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "4g.40gb": 1, "7g.80gb": 1}
-MIG_PROFILES: dict[tuple[str, int], dict[str, int]] = {
-    ("a100", 40): {"1g.5gb": 7, "1g.10gb": 4, "2g.10gb": 3, "3g.20gb": 2, "4g.20gb": 1, "7g.40gb": 1},
-    ("a100", 80): _MIG_80GB,
-    ("h100", 80): _MIG_80GB,
-    ("h200", 141): {"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "4g.71gb": 1, "7g.141gb": 1},
-    ("b200", 179): {"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "4g.90gb": 1, "7g.180gb": 1},
-    ("b300", 268): {"1g.34gb": 7, "1g.67gb": 4, "2g.67gb": 3, "3g.135gb": 2, "4g.135gb": 1, "7g.269gb": 1},
-    ("rtx-pro-server-6000", 96): {"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1},
-}  # fmt: skip
+# By GPU model and memory in GiB: the profiles, of which one GPU holds 7, 4, 3, 2, 1 and 1.
+_MIG_LADDERS = {
+    ("a100", 40): "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb",
+    ("a100", 80): "1g.10gb 1g.20gb 2g.20gb 3g.40gb 4g.40gb 7g.80gb",
+    ("h100", 80): "1g.10gb 1g.20gb 2g.20gb 3g.40gb 4g.40gb 7g.80gb",
+    ("h200", 141): "1g.18gb 1g.35gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb",
+    ("b200", 179): "1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb",
+    ("b300", 268): "1g.34gb 1g.67gb 2g.67gb 3g.135gb 4g.135gb 7g.269gb",
+}
+MIG_PROFILES = {
+    gpu: dict(zip(ladder.split(), (7, 4, 3, 2, 1, 1), strict=True))
+    for gpu, ladder in _MIG_LADDERS.items()
+} | {("rtx-pro-server-6000", 96): {"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1}}
 
 
 class InstanceType(Model):

@@ -106,7 +106,7 @@ class Sandbox:
             raise SandboxError(f"another command is using {self.folder}; wait for it") from None
 
     def _await_admission(self, platform: Platform) -> None:
-        """The API server reloads its policies once a second; a job sent sooner meets the old ones."""
+        """The API server reloads policies once a second; a job sent sooner meets the old ones."""
         time.sleep(1.2)
         if not platform.teams:
             return

@@ -16,6 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 import yaml
 
 from gpuyard.components import janitor, kueue
+from gpuyard.components.aws.karpenter import FEATURE_GATES
 from gpuyard.components.objects import Manifest, manifest
 from gpuyard.infra import names
 from gpuyard.infra.catalogue import catalogue
@@ -157,6 +158,13 @@ class ControlPlane:
             objects=[
                 manifest("v1", "Namespace", names.KUEUE_NAMESPACE),
                 manifest("v1", "Secret", "kueue-webhook-server-cert", names.KUEUE_NAMESPACE),
+                manifest(
+                    "storage.k8s.io/v1",
+                    "StorageClass",
+                    "gp3",
+                    annotations={"storageclass.kubernetes.io/is-default-class": "true"},
+                    provisioner="sandbox.gpuyard.dev/nothing",
+                ),
             ],
         )
         # Kueue's visibility server and its metrics need files at fixed paths outside this folder.
@@ -210,7 +218,9 @@ class ControlPlane:
             env={
                 "KUBECONFIG": self.credentials.for_controller("karpenter", self.server),
                 "DISABLE_LEADER_ELECTION": "true",
-                "FEATURE_GATES": "NodeOverlay=true,NodeRepair=true",
+                "FEATURE_GATES": ",".join(
+                    f"{gate[0].upper()}{gate[1:]}={on}" for gate, on in FEATURE_GATES.items()
+                ),
                 "INSTANCE_TYPES_FILE_PATH": self.instance_types,
                 "METRICS_PORT": self.ports["karpenter"],
                 "HEALTH_PROBE_PORT": self.ports["karpenter-health"],

@@ -126,6 +126,28 @@ spec:
   next: {delete: true}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: volume-is-made}
+spec:
+  resourceRef: {apiGroup: v1, kind: PersistentVolumeClaim}
+  selector:
+    matchAnnotations: {volume.kubernetes.io/storage-provisioner: sandbox.gpuyard.dev/nothing}
+    matchExpressions:
+      - {key: .spec.volumeName, operator: DoesNotExist}
+  steps:
+    - apply:
+        template: |
+          apiVersion: v1
+          kind: PersistentVolume
+          metadata: {name: pvc-{{ .metadata.uid }}}
+          spec:
+            storageClassName: {{ .spec.storageClassName | Quote }}
+            accessModes: {{ toJson .spec.accessModes }}
+            capacity: {{ toJson .spec.resources.requests }}
+            claimRef: {{ pick .metadata "name" "namespace" "uid" | toJson }}
+            hostPath: {path: /nonexistent}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
 kind: ClusterLogs
 metadata: {name: simulated}
 spec:

@@ -35,10 +35,7 @@ class EksPlatform(pulumi.ComponentResource):
     def __init__(
         self, name: str, platform: Platform, opts: pulumi.ResourceOptions | None = None
     ) -> None:
-        problems = list(aws_checks.problems(platform))
-        if not pulumi.runtime.is_dry_run():
-            problems += aws_checks.example_values(platform)
-        if problems:
+        if not pulumi.runtime.is_dry_run() and (problems := [*aws_checks.example_values(platform)]):
             raise SpecError(problems)
         super().__init__("gpuyard:index:EksPlatform", name, None, opts)
         settings, versions = platform.cluster, platform.versions

@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 
 from gpuyard.components import objects
-from gpuyard.components.admission import defaults, fit, guards, workload
+from gpuyard.components.admission import defaults, fit, guards, quota, refusals, storage, workload
 from gpuyard.components.admission.cel import named
 from gpuyard.components.admission.workload import BY_CONTROLLER, SPEC_CHANGES, owned_by
 from gpuyard.components.kueue import TENANT_NAMESPACES
@@ -138,11 +138,17 @@ def validating(nodes: guards.Nodes, fitting: Mapping[str, str]) -> dict[str, Man
             workload.POD_BEARING,
             WRITES,
             {"new-or-by-member": f"request.operation == 'CREATE' || !{BY_CONTROLLER}"},
-            workload.VARIABLES | guards.VARIABLES,
+            workload.VARIABLES | workload.DETAILS,
         )
-        | {"validations": guards.validations(nodes)},
+        | {
+            "validations": [
+                *guards.validations(nodes),
+                *storage.validations(),
+                *quota.validations(),
+            ]
+        },
         "fit": matching(workload.SUBMITTED, WRITES, {"submitted": submitted}, fitting)
-        | {"validations": fit.validations(nodes.karpenter)},
+        | {"validations": refusals.validations(nodes.karpenter)},
         "services": matching({"": ["services"]}, WRITES, {}, {})
         | {"validations": guards.services()},
         "claims": matching(
@@ -151,9 +157,16 @@ def validating(nodes: guards.Nodes, fitting: Mapping[str, str]) -> dict[str, Man
             {"not-an-admin": not_an_admin},
             {"notes": workload.VARIABLES["notes"]},
         )
-        | {"validations": guards.claims()},
+        | {"validations": storage.claims()},
         "deletions": matching(owners, ["DELETE"], {"by-member": f"!{BY_CONTROLLER}"}, {})
-        | {"validations": guards.deletions()},
+        | {"validations": quota.deletions()},
+        "kept-claims": matching(
+            {"": ["persistentvolumeclaims"]},
+            ["DELETE"],
+            {"by-member": f"!{BY_CONTROLLER} && {not_an_admin}"},
+            {},
+        )
+        | {"validations": storage.kept_claims()},
     }
 
 

@@ -10,6 +10,7 @@ from gpuyard.components.admission.cel import literal, record, squeeze
 from gpuyard.components.admission.fit import POOL, TYPE
 from gpuyard.components.admission.guards import APART, Nodes
 from gpuyard.components.admission.workload import selector, tolerations
+from gpuyard.components.kueue import TENANT_NAMESPACES
 from gpuyard.components.objects import Manifest
 from gpuyard.infra import names
 from gpuyard.infra.model import seconds
@@ -49,11 +50,17 @@ def _ensure(path: str, empty: str = "{}") -> Fill:
     return Fill(path, empty, f"!p{path.replace('/', '.?')}.hasValue()")
 
 
-def _with(mapping: str, key: str, value: str) -> str:
-    """A copy of a map, with one key set."""
+def _merged(under: str, over: str) -> str:
+    """Two maps as one."""
     return f"""
-        ({mapping}.map(k, k != '{key}', string(k)) + ['{key}'])
-            .transformMapEntry(_, k, {{k: k == '{key}' ? dyn({value}) : {mapping}[k]}})"""
+        ({under}.map(k, !(k in {over}), string(k)) + {over}.map(k, string(k)))
+            .transformMapEntry(_, k, {{k: k in {over} ? dyn({over}[k]) : dyn({under}[k])}})"""
+
+
+def _each_container(when: str, key: str, value: str) -> str:
+    """Follows a list of containers `c`, and sets one field of some."""
+    changed = _merged("c", "field")
+    return f".map(c, {when} ? dyn([{{'{key}': {value}}}].map(field, {changed})[0]) : c)"
 
 
 def _pools() -> list[Fill]:
@@ -69,21 +76,46 @@ def _pools() -> list[Fill]:
     return [Fill("/spec/tolerations", value, "size(variables.chosen[i]) > 0")]
 
 
-def _shared_memory() -> list[Fill]:
-    """A container has 64 MB of /dev/shm, which data loaders and NCCL overrun. MPS mounts its own."""
-    mounts = "c.?volumeMounts.orValue([])"
+def _containers() -> list[Fill]:
+    """Requests where there are only limits, and /dev/shm.
+
+    Its usual 64 MB is too little for data loaders and NCCL. MPS mounts its own.
+    """
+    requests = _merged("c.resources.limits", "c.resources.?requests.orValue({})")
+    resources = _merged("c.resources", f"{{'requests': {requests}}}")
+    requesting = _each_container(workload.LIMIT_WITHOUT_REQUEST, "resources", resources)
+
+    mounts, volumes = "c.?volumeMounts.orValue([])", "p.spec.?volumes.orValue([])"
     lacks = f"!{mounts}.exists(m, m.mountPath in ['/dev/shm', '/dev/shm/'])"
-    volumes = "p.spec.?volumes.orValue([])"
-    when = f"""
-        p.spec.containers.exists(c, {lacks}) && !{volumes}.exists(v, v.name == '{SHM}') &&
-        !variables.chosen[i].exists(o, o.pool.mps)"""
+    wanted = f"""
+        !{volumes}.exists(v, v.name == '{SHM}') && !variables.chosen[i].exists(o, o.pool.mps)"""
     volume = literal({"name": SHM, "emptyDir": {"medium": "Memory"}})
     mount = literal({"name": SHM, "mountPath": "/dev/shm"})
-    mounted = _with("c", "volumeMounts", f"dyn({mounts}) + [{mount}]")
+    mounting = _each_container(f"{lacks} && {wanted}", "volumeMounts", f"dyn({mounts}) + [{mount}]")
     return [
-        Fill("/spec/volumes", f"dyn({volumes}) + [{volume}]", when),
-        Fill("/spec/containers", f"p.spec.containers.map(c, {lacks} ? dyn({mounted}) : c)", when),
+        Fill(
+            "/spec/volumes",
+            f"dyn({volumes}) + [{volume}]",
+            f"p.spec.containers.exists(c, {lacks}) && {wanted}",
+        ),
+        Fill("/spec/containers", f"p.spec.containers{requesting}{mounting}"),
+        Fill(
+            "/spec/initContainers",
+            f"p.spec.initContainers{requesting}",
+            "has(p.spec.initContainers)",
+        ),
     ]
+
+
+def _packing(nodes: Nodes) -> list[Fill]:
+    """The scheduler spreads pods, which keeps every shared GPU part-used and none free to go."""
+    neighbours = {"namespaceSelector": TENANT_NAMESPACES} if nodes.shared else {}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}, **neighbours}
+    together = literal({PREFERRED: [{"weight": 100, "podAffinityTerm": term}]})
+    when = """
+        variables.chosen[i].exists(o, o.pool.perGpu > 1) &&
+        !p.spec.?affinity.?podAffinity.hasValue()"""
+    return [Fill("/spec/affinity/podAffinity", together, when)]
 
 
 def _karpenter(nodes: Nodes) -> list[Fill]:
@@ -106,7 +138,6 @@ def _karpenter(nodes: Nodes) -> list[Fill]:
         _ensure("/metadata/annotations"),
         Fill(f"/metadata/annotations/{_escaped(names.DO_NOT_DISRUPT)}", "'true'"),
         # Karpenter minimises nodes, not price: two one-GPU pods would get one four-GPU node.
-        _ensure("/spec/affinity"),
         _ensure("/spec/affinity/nodeAffinity"),
         Fill(
             f"/spec/affinity/nodeAffinity/{PREFERRED}",
@@ -124,18 +155,17 @@ def _existing(nodes: Nodes) -> list[Fill]:
     theirs = "variables.chosen[i][0].pool.selector"
     translated = Fill(
         "/spec/nodeSelector",
-        f"""({own}.map(k, !(k in {theirs}), string(k)) + {theirs}.map(k, string(k)))
-            .transformMapEntry(_, k, {{k: {theirs}[?k].orValue({selector("p")}[?k].orValue(''))}})""",
+        _merged(own, theirs),
         f"{POOL} in {selector('p')} && size(variables.chosen[i]) > 0 && !({POOL} in {theirs})",
     )
     if nodes.shared:
         return [translated]
     terms = f"p.spec.?affinity.?podAntiAffinity.?{REQUIRED}.orValue([])"
     when = f"variables.resource[i] == {literal(names.SLICE)} && !({APART} in {terms})"
-    parents = map(_ensure, ("/spec/affinity", "/spec/affinity/podAntiAffinity"))
+    parent = _ensure("/spec/affinity/podAntiAffinity")
     return [
         translated,
-        *(fill._replace(when=f"{when} && {fill.when}") for fill in parents),
+        parent._replace(when=f"{when} && {parent.when}"),
         Fill(f"/spec/affinity/podAntiAffinity/{REQUIRED}", f"dyn({terms}) + [{APART}]", when),
     ]
 
@@ -144,7 +174,8 @@ def _retries() -> list[Fill]:
     """A pod lost to a spot interruption or a drain is no failure of the job."""
     rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
     when = """
-        'job' in p && !has(p.job.podFailurePolicy) && p.spec.?restartPolicy.orValue('') == 'Never'"""
+        'job' in p && !has(p.job.podFailurePolicy) &&
+        p.spec.?restartPolicy.orValue('') == 'Never'"""
     return [
         Fill("../podFailurePolicy", literal({"rules": [rule]}), when),
         # The policy requires it. It also keeps two pods from writing one checkpoint.
@@ -166,7 +197,14 @@ def _mutation(expression: str) -> Manifest:
 def mutation(nodes: Nodes) -> Manifest:
     """One for all: the API server copies the object, and evaluates the variables, for each."""
     placement = _karpenter(nodes) if nodes.karpenter else _existing(nodes)
-    fills = [*_pools(), *placement, *_shared_memory(), *_retries()]
+    fills = [
+        _ensure("/spec/affinity"),
+        *_pools(),
+        *placement,
+        *_packing(nodes),
+        *_containers(),
+        *_retries(),
+    ]
     return _mutation(" + ".join(map(_patch, fills)))
 
 
@@ -176,7 +214,8 @@ def conditions(nodes: Nodes) -> dict[str, str]:
     return {
         "new-template": f"""
             request.operation == 'CREATE' ||
-            request.kind.kind in ['Deployment', 'StatefulSet', 'CronJob'] && {workload.SPEC_CHANGES}""",
+            request.kind.kind in ['Deployment', 'StatefulSet', 'CronJob'] &&
+            {workload.SPEC_CHANGES}""",
         # A Job's pods have it all from its template, unless `sharing` changed while it waited.
         "not-yet-done": f"""
             request.kind.kind != 'Pod' || !{workload.owned_by("Job")} ||

@@ -22,6 +22,11 @@ BY_CONTROLLER = f"""
      !request.userInfo.username.startsWith('system:serviceaccount:{names.NAMESPACE_PREFIX}'))"""
 SPEC_CHANGES = "dyn(object).?spec != dyn(oldObject).?spec"
 
+# Kubernetes gives the container `c` its limit as its request, but Kueue counts the LimitRange's.
+LIMIT_WITHOUT_REQUEST = """
+    ['cpu', 'memory'].exists(r,
+        c.?resources.?limits[?r].hasValue() && !c.resources.?requests[?r].hasValue())"""
+
 
 def owned_by(*kinds: str) -> str:
     return f"object.metadata.?ownerReferences.orValue([]).exists(r, r.kind in {literal(kinds)})"
@@ -100,3 +105,32 @@ def node_terms(pod: str) -> str:
         f"{pod}.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution"
         ".?nodeSelectorTerms.orValue([])"
     )
+
+
+def any_pod(condition: str) -> str:
+    return f"variables.pods.exists(p, {condition})"
+
+
+def any_container(condition: str) -> str:
+    return f"variables.containers.exists(all, all.exists(c, {condition}))"
+
+
+def any_key(pattern: str) -> str:
+    return f"""
+        variables.metadata.exists(m,
+            m.?labels.orValue({{}}).exists(k, k.matches({literal(pattern)})) ||
+            m.?annotations.orValue({{}}).exists(k, k.matches({literal(pattern)})))"""
+
+
+# What the guards read, beside VARIABLES.
+DETAILS = {
+    "containers": f"variables.pods.map(p, {containers('p')})",
+    "metadata": """
+        [dyn(object.metadata)] + variables.pods.map(p, p.metadata) +
+        (variables.kind == 'CronJob' ? [variables.it.spec.jobTemplate.?metadata.orValue({})] : []) +
+        (variables.kind == 'JobSet' ? variables.it.spec.?replicatedJobs.orValue([])
+            .map(job, job.template.?metadata.orValue({})) : [])""",
+    "byMember": f"!{BY_CONTROLLER}",
+    "placed": f"""
+        request.operation == 'UPDATE' && (variables.kind == 'Pod' || !({SPEC_CHANGES}))""",
+}

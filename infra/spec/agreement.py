@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import combinations
 
 from gpuyard.infra.model import suggest
-from gpuyard.infra.spec import task_fit
+from gpuyard.infra.spec import aws_checks, task_fit
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.infra.spec.team import Team
 
@@ -22,6 +22,8 @@ def problems(platform: Platform, pools: Collection[str]) -> Iterator[str]:
     yield from _guarantees_fit(platform)
     yield from task_fit.problems(platform, pools)
     yield from _lending_frees_room(platform)
+    if not platform.existing:
+        yield from aws_checks.problems(platform)
     yield from _pools_suit_the_target(platform)
     if len({p.resource for p in platform.pools.values() if p.has_gpus}) > MAX_KINDS_OF_GPU:
         yield f"pools: Kueue counts at most {MAX_KINDS_OF_GPU} kinds of GPU; use fewer MIG profiles"

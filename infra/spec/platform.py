@@ -49,7 +49,7 @@ class Existing(Model):
     storage_classes: Many[str] = []
     """The storage classes that teams may use. With none, any."""
     private_ranges: Many[IPv4Network] = []
-    """Ranges of nodes, pods and services that are not private addresses. Teams cannot reach them."""
+    """Public ranges that its nodes, pods or services use. Teams are kept out of them."""
 
 
 class Platform(Model):

@@ -121,7 +121,7 @@ class Pool(Model):
         if self.efa and (lacking := [t.name for t in self.instance_types if not t.efa]):
             yield f"efa: {', '.join(lacking)} has no EFA interface; remove that type"
         if bool(self.capacity_reservations) != ("reserved" in self.capacity):
-            yield 'capacityReservations and "reserved" in capacity go together; give both or neither'
+            yield 'capacityReservations and "reserved" in capacity go together; give both or none'
 
     @property
     def has_gpus(self) -> bool:

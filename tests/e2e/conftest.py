@@ -1,10 +1,10 @@
 import os
 
 import pytest
-from tests.support.yard import Yard
 
 from gpuyard.sandbox.box import Sandbox
 from gpuyard.sandbox.control_plane import Settings
+from tests.support.yard import Yard
 
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "PULUMI_SKIP_UPDATE_CHECK": "true"}
 

@@ -2,11 +2,11 @@
 
 import pytest
 import yaml
-from tests.support.yard import GPU, POOL, TEAM, TYPE, Yard, job, label, pod, stays, until
 
 from gpuyard.client.guard_cases import cases
 from gpuyard.sandbox.box import Sandbox
 from gpuyard.sandbox.control_plane import Settings
+from tests.support.yard import GPU, POOL, TEAM, TYPE, Yard, job, label, pod, stays, until
 
 NODES = {
     "server": {"kind": "big", TYPE: "g5.12xlarge"},

@@ -1,9 +1,9 @@
 """What would otherwise hold GPUs for nothing, or waste a job's retries."""
 
 from lightkube.types import PatchType
-from tests.support.yard import KINDS, condition, job, local_config, pod, until
 
 from gpuyard.client.guard_cases import bearer
+from tests.support.yard import KINDS, condition, job, local_config, pod, until
 
 
 def test_a_node_that_never_initialises_is_removed(yard):

@@ -3,10 +3,10 @@
 import pytest
 from lightkube import ApiError
 from lightkube.types import PatchType
-from tests.support.yard import KINDS, TEAM, job, label, pod, until
 
 from gpuyard.client.guard_cases import KINDS as BEARERS
 from gpuyard.client.guard_cases import bearer, cases
+from tests.support.yard import KINDS, TEAM, job, label, pod, until
 
 
 def wrong_answers(yard, kind):
@@ -82,6 +82,7 @@ def test_a_job_cannot_be_edited_past_the_queue(yard):
         ("waiting", {"metadata": {"ownerReferences": [owner]}}),
         ("waiting", {"spec": {"template": {"spec": {"nodeSelector": {TEAM: "vision"}}}}}),
         ("running", {"spec": {"parallelism": 3}}),
+        ("running", {"spec": {"suspend": True}}),
     ]:
         with pytest.raises(ApiError, match="gpuyard-guards"):
             patch(yard, name, body)
@@ -138,3 +139,19 @@ def test_a_plain_job_gets_shared_memory_and_keeps_its_own(yard):
     container["volumeMounts"] = [{"name": "mine", "mountPath": "/dev/shm"}]
     spec = yard.submit("vision", own, dry_run=True)["spec"]["template"]["spec"]
     assert [volume["name"] for volume in spec["volumes"]] == ["mine"]
+
+
+def test_a_member_can_delete_its_own_claims_but_not_the_teams_storage(yard):
+    yard.deploy()
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    bucket = spec | {"volumeName": "bucket", "storageClassName": ""}
+    kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+    yard.submit("vision", kind | {"metadata": {"name": "shared"}, "spec": spec})
+    yard.submit(
+        "admin", kind | {"metadata": {"name": "data", "namespace": "team-vision"}, "spec": bucket}
+    )
+    yard.kubectl("vision", "wait", "--for=jsonpath={.status.phase}=Bound", "pvc/shared")
+
+    yard.kubectl("vision", "delete", "pvc/shared")
+    assert "team's storage" in yard.kubectl("vision", "delete", "pvc/data", check=False).stderr
+    yard.kubectl("admin", "delete", "pvc/data", "--namespace=team-vision")

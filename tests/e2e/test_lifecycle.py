@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import psutil
-from tests.support.yard import ROOT, Yard, job, until
 
 from gpuyard.sandbox.box import Sandbox
+from tests.support.yard import ROOT, Yard, job, until
 
 
 def command(action, folder):

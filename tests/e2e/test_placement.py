@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+
 from tests.support.yard import POOL, ROOT, SLICE, TEAM, TYPE, condition, job, label, stays, until
 
 POOLS = {

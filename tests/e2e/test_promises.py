@@ -3,9 +3,9 @@
 from collections import Counter
 
 import pytest
-from tests.support.yard import GPU, SLICE, TEAM, job, label, pod, stays, until
 
 from gpuyard.client.guard_cases import cases
+from tests.support.yard import GPU, SLICE, TEAM, job, label, pod, stays, until
 
 POOLS = {
     "single": {"instanceTypes": "g5.2xlarge", "maxGpus": 4, "idleTime": "1s"},
@@ -82,15 +82,14 @@ def test_a_team_borrows_no_more_than_its_limit(yard):
 
 def test_only_a_low_priority_job_gives_way_and_only_within_its_team(yard):
     yard.deploy(pools=POOLS, teams=TEAMS)
-    yard.run("flood", *jobs("single", 1, "low", labels=LOW), *jobs("single", 1, "normal"))
+    yard.run("flood", *jobs("single", 2, "lent", labels=LOW))
+    yard.run("owner", *jobs("single", 1, "low", labels=LOW), *jobs("single", 1, "normal"))
     yard.submit("third", *jobs("single", 1))
-    stays(lambda: len(yard.running("flood")) == 2, 3)
-    yard.delete("Job", "third", "j0")
 
-    yard.run("flood", *jobs("single", 1, "urgent"))
-    yard.submit("flood", *jobs("single", 1, "later"))
-    stays(lambda: label(yard.running(), "job-name") == ["normal0", "urgent0"], 3)
-    (low,) = [j for j in yard.get("Job", "flood") if j["metadata"]["name"] == "low0"]
+    yard.run("owner", *jobs("single", 1, "urgent"))
+    yard.submit("owner", *jobs("single", 1, "later"))
+    stays(lambda: label(yard.running(), "job-name") == ["lent0", "lent1", "normal0", "urgent0"], 3)
+    (low,) = [j for j in yard.get("Job", "owner") if j["metadata"]["name"] == "low0"]
     assert not low["status"].get("failed")
 
 

@@ -1,9 +1,9 @@
 """Work that could never run is refused when it is submitted, with the reason."""
 
 import pytest
-from tests.support.yard import POOL, TYPE, job, pod
 
 from gpuyard.client.guard_cases import bearer
+from tests.support.yard import POOL, TYPE, job, pod
 
 
 def requiring(key, operator, *values):

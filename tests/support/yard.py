@@ -68,7 +68,7 @@ def job(name, *, pods=1, labels=None, **template):
     }
 
 
-def until(probe, seconds=120):
+def until(probe, seconds=90):
     """The first true result of `probe`."""
     deadline = time.monotonic() + seconds
     while not (result := probe()):

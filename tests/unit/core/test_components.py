@@ -5,11 +5,11 @@ from ipaddress import ip_address, ip_network
 from itertools import permutations
 
 import pytest
-from tests.support.stacks import captured, evaluated
 
 from gpuyard.components.kueue import Kueue
 from gpuyard.components.node_pool import NodePool
 from gpuyard.infra.spec.loading import load
+from tests.support.stacks import captured, evaluated
 
 NODE_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "mine"}
 A10G = {"instanceTypes": "g5.12xlarge", "maxGpus": 8}

@@ -98,7 +98,8 @@ def test_a_file_as_people_type_it_means_what_a_clean_one_does(tmp_path):
     path = tmp_path / "Pulumi.dev.yaml"
     text = """\ufeffconfig:
       gpuyard:Pools:
-        " A10G": {instance_types: " G5.2xlarge ", MaxGPUs: " 16", capacity: On Demand, idleTime: 1 M}
+        " A10G": {instance_types: " G5.2xlarge ", MaxGPUs: " 16", capacity: On Demand,
+                  idleTime: 1 M}
       gpuyard:sharing: {nodes: "Yes "}
       gpuyard:teams:
         Vision: {quota: {A10g: "8"}, borrow-limit: "2", members: }
