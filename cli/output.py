@@ -45,16 +45,16 @@ def counted(number: float, unit: str) -> str:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal, and elsewhere a line for each step."""
     if not sys.stderr.isatty():
-        yield say
+        yield lambda text: say(prefix + text)
         return
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status("") as spinner:
-        yield lambda text: spinner.update(Text(plain(text)))
+    with Console(stderr=True).status(Text(prefix)) as spinner:
+        yield lambda text: spinner.update(Text(plain(prefix + text)))
 
 
 def fail(*lines: str) -> typer.Exit:
@@ -86,4 +86,4 @@ def _as_option(problem: str) -> str:
         return problem
     key, _, within = key.partition("[")[0].partition(".")
     option = re.sub("[A-Z]", lambda c: f"-{c[0].lower()}", re.sub("Gib$|(?<=secret)s", "", key))
-    return f"--{option} {within}".rstrip() + f": {cause}"
+    return f"{'' if key == 'command' else '--'}{option} {within}".rstrip() + f": {cause}"

@@ -12,7 +12,7 @@ WHEN = "When"
 def run(
     image: Annotated[str, Option("--image", metavar="IMAGE", help="The container's image.")],
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="By default the image's.")
+        list[str] | None, typer.Argument(metavar="-- COMMAND", help="By default the image's.")
     ] = None,
     gpus: options.Gpus = 0,
     slice_: Annotated[
@@ -76,7 +76,8 @@ def run(
         work = submit.Run.parse(
             {
                 "image": image,
-                "command": command,
+                # A whole line in quotes is no program's name.
+                "command": command[0] if command and len(command) == 1 else command,
                 "gpus": gpus,
                 "slice": slice_,
                 "pool": pool,

@@ -19,7 +19,7 @@ def verify(
     checks: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="CHECK...",
+            metavar="CHECK",
             help="By default all: guards, quota, scale-from-zero, slice-packing, network, "
             "metadata, unrequested-gpus. The first two launch no node.",
         ),
@@ -42,8 +42,8 @@ def verify(
     from gpuyard.infra.model import fold, parse_duration, seconds, suggest
 
     chosen = [fold(name) for name in checks or CHECKS]
-    for name in set(chosen) - set(CHECKS):
-        raise output.fail(f'there is no check "{name}"; {suggest(name, CHECKS)}')
+    if unknown := [name for name in chosen if name not in CHECKS]:
+        raise output.fail(f'there is no check "{unknown[0]}"; {suggest(unknown[0], CHECKS)}')
     try:
         patience = seconds(parse_duration(timeout))
     except ValueError as error:
@@ -59,8 +59,7 @@ def verify(
         if trial.spots and set(chosen) - set(FREE) and not (yes or trial.simulated):
             _ask(trial)
         for name in chosen:
-            with output.progress() as step:
-                trial.tell = lambda text, name=name, step=step: step(f"{name}: {text}")  # type: ignore[misc]
+            with output.progress(f"{name}: ") as trial.tell:
                 results.append(result := check(trial, name))
             if not as_json:
                 verdict = typer.style(f"{result.verdict:14}", fg=COLOURS[result.verdict])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gpuyard.infra import cost
 from gpuyard.infra.catalogue import PRICES_DATE, PRICES_REGION
+from gpuyard.infra.cost import Quota
 from gpuyard.infra.jobs import fair_part
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.infra.spec.pool import Pool
@@ -61,7 +62,7 @@ class Summary:
     pools: list[PoolRow]
     teams: list[ShareRow]
     cost: Cost
-    vcpu_quotas: list[cost.Quota]
+    vcpu_quotas: list[Quota]
 
 
 def summarise(platform: Platform, *, on_aws: bool) -> Summary:

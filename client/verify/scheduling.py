@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuyard.client import guard_cases
 from gpuyard.client.cluster import Object, Refused, condition, holds, path
-from gpuyard.client.status import usage
+from gpuyard.client.status import status
 from gpuyard.client.team import Team
 from gpuyard.client.verify.trial import Failed, NotApplicable, Spot, Trial
 from gpuyard.infra import names
@@ -53,8 +53,9 @@ def guards(trial: Trial) -> str:
     return f"{len(cases)} refusals as {team.name}, each with an allowed twin"
 
 
-def _used(spot: Spot) -> float:
-    return next(it.used for it in usage(spot.team) if it.pool == spot.pool)
+def _used(spot: Spot) -> bool:
+    """From the jobs themselves: the queue's totals lag behind them."""
+    return any(job.pool == spot.pool for job in status(spot.team).jobs)
 
 
 def quota(trial: Trial) -> str:
@@ -108,10 +109,6 @@ def quota(trial: Trial) -> str:
     return seen
 
 
-def _idle(trial: Trial, spot: Spot) -> bool:
-    return not trial.nodes(spot) and not _used(spot)
-
-
 def _needs_karpenter(trial: Trial) -> None:
     if not trial.karpenter:
         raise NotApplicable("this cluster's nodes are not gpuyard's to launch")
@@ -120,10 +117,10 @@ def _needs_karpenter(trial: Trial) -> None:
 def scale_from_zero(trial: Trial) -> str:
     """A job gets a GPU node of its own team, and the node goes when it has ended."""
     _needs_karpenter(trial)
-    idle = [s for s in trial.spots if s.placement.pool.has_gpus and _idle(trial, s)]
-    if not idle:
-        raise NotApplicable("no team has a GPU pool that is at zero now")
-    spot = idle[0]
+    spot = trial.spot(
+        lambda s: s.placement.pool.has_gpus and not (trial.nodes(s) or _used(s)),
+        "no team has a GPU pool that is at zero now",
+    )
     pod = trial.pod(spot.team, trial.create(spot.team, trial.job(spot, ["true"])), "Succeeded")
     where = path("nodes", name=pod["spec"]["nodeName"])
     labels = trial.admin.get(where)["metadata"]["labels"]

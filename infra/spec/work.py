@@ -86,7 +86,7 @@ def _split(command: Any) -> Any:
         return command
     bare = re.sub(r"""'[^']*'|"(\\.|[^"\\])*"|\\.""", "", command.strip(), flags=re.DOTALL)
     if re.search(r"[\n;&|<>$`]", bare):
-        raise ValueError('no shell reads this line; write it as [sh, -c, "..."]')
+        raise ValueError('no shell reads this line; hand it to one: sh -c "..."')
     return shlex.split(command)
 
 

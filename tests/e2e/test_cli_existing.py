@@ -1,8 +1,8 @@
 import pytest
-from tests.support.cli import Person, lasting
-from tests.support.yard import TYPE, Yard
 
 from gpuyard.sandbox.box import Sandbox
+from tests.support.cli import Person, lasting
+from tests.support.yard import TYPE, Yard
 
 
 @pytest.fixture

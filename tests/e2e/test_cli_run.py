@@ -10,11 +10,11 @@ import psutil
 import pytest
 import yaml
 from moto.server import ThreadedMotoServer
+
+from gpuyard.sandbox import tools
 from tests.support.addons import provide_volume
 from tests.support.cli import Person, lasting
 from tests.support.yard import GPU, TYPE, label, until
-
-from gpuyard.sandbox import tools
 
 OUTPUT = "This pod is simulated"
 

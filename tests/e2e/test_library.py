@@ -7,13 +7,13 @@ import subprocess
 import sys
 
 import pytest
-from tests.support.yard import POOL, ROOT, TEAM, Yard, job, label, local_config, until
 
 from gpuyard.infra import stack_file
 from gpuyard.infra.spec.loading import load
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.box import Sandbox
 from gpuyard.stacks.local import NODE_CLASS
+from tests.support.yard import POOL, ROOT, TEAM, Yard, job, label, local_config, until
 
 
 def run(*command, code=0, **options):
@@ -124,7 +124,7 @@ def test_a_platform_from_the_wheel_takes_a_guest_and_is_the_same_from_git(bare, 
     git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
     for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
         run(*git, *step)
-    install(venv, "--force-reinstall", "--no-deps", f"gpuyard @ git+{source.as_uri()}")
+    install(venv, "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
     assert "git+file" in platform("pip freeze")
     assert (
         "gpuyard" in platform("pulumi up --yes --expect-no-changes", policy).partition("Polic")[2]

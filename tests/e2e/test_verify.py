@@ -4,11 +4,11 @@ import os
 import signal
 
 import pytest
-from tests.support.cli import Person
-from tests.support.yard import until
 
 from gpuyard.client.cluster import Cluster
 from gpuyard.client.verify import Trial, check, isolation
+from tests.support.cli import Person
+from tests.support.yard import until
 
 
 @pytest.fixture

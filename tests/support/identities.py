@@ -7,9 +7,8 @@ import json
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.support.stacks import config_of, evaluated
-
 from gpuyard.stacks.program import main
+from tests.support.stacks import config_of, evaluated
 
 RECORD = Path(__file__).parents[1] / "unit/library/released.json"
 # By the end of a type: the inputs whose change replaces it, and so loses data or running jobs.

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import pytest
+
 from tests.support.cli import gpuyard
 
 
@@ -95,6 +96,7 @@ def test_a_login_command_that_fails_or_is_missing(kubeconfig, closed):
         ("--priority high", '--priority: "high" is not known'),
         ("--gpus 1 --slice", "gpus and slice exclude each other"),
         ("--name 2fast", "--name: "),
+        ("-- a&&b", "command: no shell reads this line"),
         ("--nodes 0", "--nodes: "),
         ("--memory 0", "--memory: "),
         ("--secret a/b", "--secret: "),

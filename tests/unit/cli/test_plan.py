@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from tests.support.cli import gpuyard
-from tests.support.stacks import captured, config_of
 
 from gpuyard.infra import cost, stack_file
 from gpuyard.infra.catalogue import instance_type
 from gpuyard.infra.spec.loading import load
+from tests.support.cli import gpuyard
+from tests.support.stacks import captured, config_of
 
 ROOT = Path(__file__).parents[3]
 CONFIG = """

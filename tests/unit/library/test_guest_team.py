@@ -2,11 +2,11 @@ from functools import cache
 
 import pulumi
 import pytest
-from tests.support.stacks import config_of, evaluated
 
 from gpuyard.infra.spec.team import Team
 from gpuyard.stacks.guest import GuestTeam
 from gpuyard.stacks.program import main
+from tests.support.stacks import config_of, evaluated
 
 
 @cache

@@ -1,11 +1,10 @@
 from collections import Counter
 from functools import cache
 
-from tests.support.stacks import config_of, evaluated
-
 from gpuyard.infra import stack_file
 from gpuyard.infra.spec.loading import load
 from gpuyard.stacks.eks import EksPlatform
+from tests.support.stacks import config_of, evaluated
 
 # Their names are unique only within a cluster or a role, whose own names differ.
 SCOPED = ("iam/rolePolicy:", "eks/addon:", "eks/accessEntry:")

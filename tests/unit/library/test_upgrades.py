@@ -1,11 +1,11 @@
 import json
 
 import pulumi
-from tests.support.identities import RECORD, identities, replaced
-from tests.support.stacks import evaluated
 
 from gpuyard.components import objects
 from gpuyard.stacks.program import main
+from tests.support.identities import RECORD, identities, replaced
+from tests.support.stacks import evaluated
 
 
 def test_an_upgrade_from_the_recorded_release_replaces_nothing_precious():
