@@ -33,7 +33,7 @@ test: .venv/.dev
 	$(BIN)/pytest tests/unit -q -n 2 --dist loadfile
 
 e2e: .venv/.dev
-	$(BIN)/pytest tests/e2e --durations 10
+	$(BIN)/pytest tests/e2e -v -n 3 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -20,6 +20,12 @@ Manifest = dict[str, Any]
 CONTAINER = "main"
 # How late a scheduled run may still start. Without one, a CronJob that missed 100 never runs again.
 LATE_SECONDS = 3600
+# A pod lost to a spot interruption or a drain is no failure of its job.
+IGNORE_LOST_PODS = {
+    "rules": [
+        {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    ]
+}
 
 
 @dataclass(frozen=True)
@@ -171,25 +177,29 @@ def _filled(fields: Manifest) -> Manifest:
     return {key: value for key, value in fields.items() if value}
 
 
-def _apart(team: str) -> Manifest:
+def apart_from_others(team: str) -> Manifest:
+    """An anti-affinity term: no node that runs a pod of another team."""
     others = [
         {"key": names.TEAM_LABEL, "operator": "Exists"},
         {"key": names.TEAM_LABEL, "operator": "NotIn", "values": [team]},
     ]
-    term = {
-        "topologyKey": "kubernetes.io/hostname",
+    return {
+        "topologyKey": names.HOSTNAME_LABEL,
         "labelSelector": {},
         "namespaceSelector": {"matchExpressions": others},
     }
-    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def _apart(team: str) -> Manifest:
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [apart_from_others(team)]}
+    return {"podAntiAffinity": required}
 
 
 def job_spec(work: Work, template: Manifest) -> Manifest:
-    lost = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
     deadline = {"activeDeadlineSeconds": seconds(work.time)} if work.time else {}
     return {
         "backoffLimit": work.retries,
-        "podFailurePolicy": {"rules": [lost]},
+        "podFailurePolicy": IGNORE_LOST_PODS,
         **deadline,
         "template": template,
     }

@@ -1,4 +1,4 @@
-"""Quantities as the API server stores them. Any other spelling shows as a change in each preview."""
+"""Quantities as the API server stores them. Another spelling shows as a change in previews."""
 
 
 def _scaled(amount: int, base: int, suffixes: tuple[str, ...]) -> str:

@@ -20,6 +20,13 @@ def read(path: Path) -> dict[str, Any]:
         document = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise SpecError([f"{path}: {error.strerror}"]) from None
+    except yaml.MarkedYAMLError as error:
+        number = error.problem_mark.line if error.problem_mark else 0
+        # Shown with escapes, since the usual causes are invisible: a tab or a no-break space.
+        lines = [repr(line) for line in path.read_text(errors="replace").split("\n")]
+        near = " ".join(lines[max(number - 1, 0) : number + 1])
+        problem = f"{path}:{number + 1}: not valid YAML: {error.problem}, near {near:.200}"
+        raise SpecError([problem]) from None
     except yaml.YAMLError as error:
         raise SpecError([f"{path}: not valid YAML: {' '.join(str(error).split())}"]) from None
     if not isinstance(document, dict) or not isinstance(document.get("config"), dict):

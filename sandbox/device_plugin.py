@@ -52,7 +52,7 @@ def power_on(client: Client, node: Any, instance_types: Path, boot: str) -> None
     name, labels = node.metadata.name, node.metadata.labels
     described = _types(instance_types.read_text())[labels[names.INSTANCE_TYPE_LABEL]]
     hardware = InstanceType.model_validate(described["hardware"])
-    where = {"metadata.name": names.PLUGIN_CONFIG_MAP}
+    where: dict[str, Any] = {"metadata.name": names.PLUGIN_CONFIG_MAP}
     found = client.list(ConfigMap, namespace=names.GPU_OPERATOR_NAMESPACE, fields=where)
     configs = {key: text for config in found for key, text in (config.data or {}).items()}
 

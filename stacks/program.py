@@ -55,6 +55,8 @@ def main() -> None:
         problems = "".join(f"\n  {problem}" for problem in error.problems)
         raise pulumi.RunError(f"Pulumi.{pulumi.get_stack()}.yaml:{problems}") from None
     # What another stack needs in order to add a team.
-    outputs["platform"] = platform.model_dump_json(include={"pools", "sharing"}, exclude_none=True)
+    outputs["platform"] = platform.model_dump_json(
+        include={"pools", "sharing"}, exclude_defaults=True
+    )
     for key, value in outputs.items():
         pulumi.export(key, value)

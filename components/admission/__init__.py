@@ -89,7 +89,9 @@ class Admission(pulumi.ComponentResource):
         space, pools = names.SYSTEM_NAMESPACE, names.POOLS_CONFIG_MAP
         labels = objects.pod_security("restricted")
         namespace = create(self, name, manifest("v1", "Namespace", space, labels=labels))
-        data = {key: value.model_dump_json(exclude_none=True) for key, value in allocations.items()}
+        data = {
+            key: value.model_dump_json(exclude_defaults=True) for key, value in allocations.items()
+        }
         body = manifest("v1", "ConfigMap", pools, space, data=data)
         objects.grant(
             self,

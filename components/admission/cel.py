@@ -6,11 +6,17 @@ from collections.abc import Mapping
 from gpuyard.components.objects import Manifest
 
 
+class Expression(str):
+    """Stands in a literal for the value that it evaluates to."""
+
+
 def literal(value: object) -> str:
     """A value as CEL. Text stays text, whatever it holds.
 
     Kubernetes refuses a map or list of mixed types, so their entries are wrapped in `dyn`.
     """
+    if isinstance(value, Expression):
+        return value
     if isinstance(value, Mapping):
         entries = zip(value, _entries(list(value.values())), strict=True)
         return "{" + ", ".join(f"{literal(key)}: {entry}" for key, entry in entries) + "}"

@@ -13,6 +13,7 @@ from gpuyard.components.admission.workload import selector, tolerations
 from gpuyard.components.kueue import TENANT_NAMESPACES
 from gpuyard.components.objects import Manifest
 from gpuyard.infra import names
+from gpuyard.infra.jobs import IGNORE_LOST_PODS
 from gpuyard.infra.model import seconds
 from gpuyard.infra.spec.pool import Pool
 
@@ -110,7 +111,7 @@ def _containers() -> list[Fill]:
 def _packing(nodes: Nodes) -> list[Fill]:
     """The scheduler spreads pods, which keeps every shared GPU part-used and none free to go."""
     neighbours = {"namespaceSelector": TENANT_NAMESPACES} if nodes.shared else {}
-    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}, **neighbours}
+    term = {"topologyKey": names.HOSTNAME_LABEL, "labelSelector": {}, **neighbours}
     together = literal({PREFERRED: [{"weight": 100, "podAffinityTerm": term}]})
     when = """
         variables.chosen[i].exists(o, o.pool.perGpu > 1) &&
@@ -171,13 +172,11 @@ def _existing(nodes: Nodes) -> list[Fill]:
 
 
 def _retries() -> list[Fill]:
-    """A pod lost to a spot interruption or a drain is no failure of the job."""
-    rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
     when = """
         'job' in p && !has(p.job.podFailurePolicy) &&
         p.spec.?restartPolicy.orValue('') == 'Never'"""
     return [
-        Fill("../podFailurePolicy", literal({"rules": [rule]}), when),
+        Fill("../podFailurePolicy", literal(IGNORE_LOST_PODS), when),
         # The policy requires it. It also keeps two pods from writing one checkpoint.
         Fill("../podReplacementPolicy", "'Failed'", when),
     ]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 
 from gpuyard.components.admission import workload
-from gpuyard.components.admission.cel import literal, record, refuse
+from gpuyard.components.admission.cel import Expression, literal, refuse
 from gpuyard.components.admission.workload import (
     any_container,
     any_key,
@@ -15,6 +16,7 @@ from gpuyard.components.admission.workload import (
 )
 from gpuyard.components.objects import Manifest
 from gpuyard.infra import names
+from gpuyard.infra.jobs import apart_from_others
 
 TEAM = literal(names.TEAM_LABEL)
 # These two follow Pod Security's baseline, which judges only pods, and so too late.
@@ -27,14 +29,7 @@ SAFE_SYSCTLS = (
 SYSTEM_TAINTS = r"^$|^CriticalAddonsOnly$|^karpenter\.sh/|^node-role\.|/unschedulable$"
 GPU_VARIABLES = r"^NVIDIA_(VISIBLE_DEVICES|MIG_(CONFIG|MONITOR)_DEVICES|IMEX_CHANNELS)$"
 
-_OTHER_TEAMS = record(key=TEAM, operator="'NotIn'", values="[variables.team]")
-_ANY_TEAM = literal({"key": names.TEAM_LABEL, "operator": "Exists"})
-# An anti-affinity term: no node that runs a pod of another team.
-APART = record(
-    topologyKey="'kubernetes.io/hostname'",
-    labelSelector="{}",
-    namespaceSelector=f"{{'matchExpressions': [dyn({_ANY_TEAM}), dyn({_OTHER_TEAMS})]}}",
-)
+APART = literal(apart_from_others(Expression("variables.team")))
 
 
 @dataclass(frozen=True)
@@ -105,9 +100,7 @@ def _placement(nodes: Nodes) -> list[Manifest]:
             {literal(names.SLICE)} in {workload.requested("c")}) &&
             !({APART} in {terms}.orValue([]))"""),
         "teams do not share a GPU; add this required podAntiAffinity term: "
-        "{topologyKey: kubernetes.io/hostname, labelSelector: {}, namespaceSelector: "
-        f"{{matchExpressions: [{{key: {names.TEAM_LABEL}, operator: Exists}}, "
-        f"{{key: {names.TEAM_LABEL}, operator: NotIn, values: [%s]}}]}}}}",
+        + json.dumps(apart_from_others("%s")),
         "variables.team",
     )
     return [

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from gpuyard.infra import names
-from gpuyard.infra.catalogue import InstanceType, instance_type
+from gpuyard.infra.catalogue import InstanceType, catalogue, instance_type
 from gpuyard.infra.model import Duration, Flag, Many, Model, Positive, Word, choice, suggest
 
 Capacity = Annotated[
@@ -71,7 +71,7 @@ class Pool(Model):
     @field_validator("instance_types")
     @classmethod
     def _one_kind_of_node(cls, types: list[InstanceType]) -> list[InstanceType]:
-        kinds = {
+        kinds: dict[str, dict[Any, str]] = {
             "GPU and CPU types": {bool(t.gpus): t.name for t in types},
             "GPU models": {(t.gpu_model, t.gpu_memory_mib): t.name for t in types},
             "architectures": {t.arch: t.name for t in types},
@@ -80,6 +80,10 @@ class Pool(Model):
             if len(examples) > 1:
                 raise ValueError(f"mixes {what} ({', '.join(examples.values())}); give each a pool")
         return sorted({t.name: t for t in types}.values(), key=lambda t: (t.price, t.name))
+
+    @field_serializer("instance_types")
+    def _by_name(self, types: list[InstanceType]) -> list[str | InstanceType]:
+        return [node.name if catalogue().get(node.name) == node else node for node in types]
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -1,6 +1,7 @@
 """Argo CD cannot run here. Its CRDs judge our objects, and we apply manifests as it would."""
 
 import pytest
+
 from tests.support.addons import example, install_crds, may, on_aws, within
 from tests.support.yard import TEAM, job, label, until
 

@@ -9,12 +9,12 @@ from http.client import HTTPConnection
 
 import pytest
 import yaml
-from tests.support.stacks import evaluated
-from tests.support.yard import GPU, SLICE, job, until
 
 from gpuyard.components.addons.monitoring import Monitoring
 from gpuyard.infra.spec import addons
 from gpuyard.infra.spec.pool import Pool
+from tests.support.stacks import evaluated
+from tests.support.yard import GPU, SLICE, job, until
 
 
 def described(name, gpus, price):

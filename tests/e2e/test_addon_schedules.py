@@ -1,7 +1,7 @@
 import pytest
-from tests.support.yard import GPU, TEAM, job, label, local_config, stays, until
 
 from gpuyard.infra.model import SpecError
+from tests.support.yard import GPU, TEAM, job, label, local_config, stays, until
 
 NIGHTLY = {"cron": "30 2 * * mon-fri", "timeZone": "asia/tokyo", "image": "trainer", "gpus": 1}
 POOLS = {

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+
 from tests.support.stacks import ROOT
 
 TOOLS = ROOT.parent / "shared/tools"

@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+
 from tests.support.previews import Project
 from tests.support.stacks import ROOT
 

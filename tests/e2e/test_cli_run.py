@@ -12,9 +12,8 @@ import yaml
 from moto.server import ThreadedMotoServer
 
 from gpuyard.sandbox import tools
-from tests.support.addons import provide_volume
 from tests.support.cli import Person, lasting
-from tests.support.yard import GPU, TYPE, label, until
+from tests.support.yard import GPU, TYPE, claim, label, until
 
 OUTPUT = "This pod is simulated"
 
@@ -25,8 +24,8 @@ def vision(yard):
     return Person(yard, "vision")
 
 
-def test_run_follows_a_job_from_the_queue_to_its_exit_status(yard, vision, request):
-    provide_volume(yard, request, "vision", "data", create=True)
+def test_run_follows_a_job_from_the_queue_to_its_exit_status(yard, vision):
+    yard.submit("vision", claim("data"))
     result = vision(
         f"run --gpus 2 --image trainer {lasting('1s', 3)} -- python train.py -h", code=3
     )
@@ -161,8 +160,7 @@ def test_logs_come_from_the_teams_log_group_once_the_node_has_gone(yard, vision,
     assert "no logs of other" in vision("logs other", code=1).stderr
 
 
-def test_a_notebook_has_a_slice_a_token_and_a_home_that_outlasts_it(yard, vision, request):
-    provide_volume(yard, request, "vision", "notebook-ada", create=False)
+def test_a_notebook_has_a_slice_a_token_and_a_home_that_outlasts_it(yard, vision):
     assert vision.json("notebook start Ada -d")["new"]
     assert not vision.json("notebook start ada -d")["new"]
     [pod] = until(yard.running)

@@ -3,8 +3,9 @@
 import yaml
 from lightkube.models.meta_v1 import ObjectMeta
 from lightkube.resources.core_v1 import Pod
-from tests.support.addons import EXAMPLES, example, provide_volume
-from tests.support.yard import SLICE, TEAM, TYPE, condition, job, label, stays, until
+
+from tests.support.addons import EXAMPLES, example
+from tests.support.yard import SLICE, TEAM, TYPE, claim, condition, job, label, stays, until
 
 RUN_FOR = "sandbox.gpuyard.dev/run-for"
 
@@ -13,13 +14,12 @@ def apply(yard, team, objects):
     yard.kubectl(team, "apply", "--validate=strict", "-f", "-", objects=objects)
 
 
-def test_four_notebooks_share_a_gpu_and_give_it_back(yard, request):
+def test_four_notebooks_share_a_gpu_and_give_it_back(yard):
     yard.deploy()
     for person in ("ana", "bo", "cy", "di"):
         text = (EXAMPLES / "notebook.yaml").read_text().replace("my-lab", person)
         home, server = yaml.safe_load_all(text)
         server["spec"]["template"]["metadata"] = {"annotations": {RUN_FOR: "1h"}}
-        provide_volume(yard, request, "vision", f"{person}-home")
         apply(yard, "vision", [home, server])
 
     until(lambda: len(yard.running("vision")) == 4)
@@ -31,7 +31,7 @@ def test_four_notebooks_share_a_gpu_and_give_it_back(yard, request):
         "admin", "-n", "team-vision", "annotate", "pod", "--all", "--overwrite", f"{RUN_FOR}=1s"
     )
     until(lambda: not yard.get("Node"))
-    claims = {claim["metadata"]["name"] for claim in yard.get("PersistentVolumeClaim", "vision")}
+    claims = {kept["metadata"]["name"] for kept in yard.get("PersistentVolumeClaim", "vision")}
     assert claims >= {"ana-home", "bo-home", "cy-home", "di-home"}
 
 
@@ -89,9 +89,9 @@ def test_an_autoscaled_service_stays_within_quota(yard):
     stays(lambda: len(yard.running("vision")) == 2 and len(yard.get("Node")) == 1, seconds=4)
 
 
-def test_training_starts_all_together_and_an_interruption_is_no_retry(yard, request):
+def test_training_starts_all_together_and_an_interruption_is_no_retry(yard):
     yard.deploy(teams={"vision": {"quota": {"a10g": 2}, "borrowLimit": 0}})
-    provide_volume(yard, request, "vision", "shared", create=True)
+    yard.submit("vision", claim("shared"))
     yard.run("vision", job("holder", gpus=1))
 
     built = yard.kubectl("vision", "kustomize", str(EXAMPLES / "torchrun")).stdout
@@ -116,9 +116,9 @@ def test_training_starts_all_together_and_an_interruption_is_no_retry(yard, requ
     assert not done["status"].get("restartsCountTowardsMax")
 
 
-def test_training_whose_image_cannot_be_pulled_is_not_restarted(yard, request):
+def test_training_whose_image_cannot_be_pulled_is_not_restarted(yard):
     yard.deploy(teams={"vision": {"quota": {"a10g": 2}, "borrowLimit": 0}})
-    provide_volume(yard, request, "vision", "shared", create=True)
+    yard.submit("vision", claim("shared"))
     [jobset] = example("torchrun/jobset.yaml")
     pod = jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
     pod["containers"][0]["image"] = "no-such-image"

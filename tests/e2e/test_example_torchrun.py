@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 import pytest
-from tests.support.addons import EXAMPLES, example
-from tests.support.yard import stays, until
 
 from gpuyard.sandbox.tools import conda
+from tests.support.addons import EXAMPLES, example
+from tests.support.yard import stays, until
 
 # torchrun's store listens on every interface, unless the process already has one on that port.
 TORCHRUN = """

@@ -8,6 +8,7 @@ import sys
 import boto3
 import pytest
 from moto.server import ThreadedMotoServer
+
 from tests.support.addons import EXAMPLES
 from tests.support.yard import stays, until
 

@@ -6,7 +6,7 @@ from lightkube.types import PatchType
 
 from gpuyard.client.guard_cases import KINDS as BEARERS
 from gpuyard.client.guard_cases import bearer, cases
-from tests.support.yard import KINDS, TEAM, job, label, pod, until
+from tests.support.yard import KINDS, TEAM, claim, job, label, pod, until
 
 
 def wrong_answers(yard, kind):
@@ -143,15 +143,9 @@ def test_a_plain_job_gets_shared_memory_and_keeps_its_own(yard):
 
 def test_a_member_can_delete_its_own_claims_but_not_the_teams_storage(yard):
     yard.deploy()
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    bucket = spec | {"volumeName": "bucket", "storageClassName": ""}
-    kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
-    yard.submit("vision", kind | {"metadata": {"name": "shared"}, "spec": spec})
-    yard.submit(
-        "admin", kind | {"metadata": {"name": "data", "namespace": "team-vision"}, "spec": bucket}
-    )
+    yard.submit("vision", claim("shared"))
+    yard.submit("admin", claim("data", volumeName="bucket", storageClassName=""))
     yard.kubectl("vision", "wait", "--for=jsonpath={.status.phase}=Bound", "pvc/shared")
 
     yard.kubectl("vision", "delete", "pvc/shared")
     assert "team's storage" in yard.kubectl("vision", "delete", "pvc/data", check=False).stderr
-    yard.kubectl("admin", "delete", "pvc/data", "--namespace=team-vision")

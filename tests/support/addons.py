@@ -1,13 +1,12 @@
 """The add-ons as they would be deployed on AWS, for the sandbox's pools and teams."""
 
-from uuid import uuid4
-
 import pytest
 import yaml
+
 from tests.support.stacks import ROOT, captured, config_of
+from tests.support.upstream import UPSTREAM
 
 EXAMPLES = ROOT / "examples"
-UPSTREAM = ROOT.parent / "shared" / "upstream"
 REPOSITORY = "https://git.example.com/ml/vision.git"
 
 
@@ -48,35 +47,6 @@ def install_crds(yard, chart):
         pytest.skip(f"needs the CRDs of {chart} in {folder}")
     yard.kubectl("admin", "apply", "--server-side", "-f", str(folder))
     yard.kubectl("admin", "wait", "--for=condition=Established", "crd", "--all")
-
-
-def provide_volume(yard, request, team, claim, *, create=False):
-    """Bind a claim, as a storage driver would. With `create`, make the claim too.
-
-    Both go when the test ends.
-    """
-    space = f"team-{team}"
-    size, modes = {"storage": "100Gi"}, ["ReadWriteOnce", "ReadWriteMany"]
-    volume = {
-        "apiVersion": "v1",
-        "kind": "PersistentVolume",
-        "metadata": {"name": f"{claim}-{uuid4()}"},
-        "spec": {
-            "capacity": size,
-            "accessModes": modes,
-            "claimRef": {"namespace": space, "name": claim},
-            "nfs": {"server": "127.0.0.1", "path": "/never-mounted"},
-        },
-    }
-    made = {
-        "apiVersion": "v1",
-        "kind": "PersistentVolumeClaim",
-        "metadata": {"name": claim, "namespace": space},
-        "spec": {"accessModes": modes, "resources": {"requests": size}},
-    }
-    yard.kubectl("admin", "apply", "-f", "-", objects=[volume, *[made] * create])
-    delete = ("admin", "delete", "--wait=false", "-f", "-")
-    request.addfinalizer(lambda: yard.kubectl(*delete, objects=[made, volume], check=False))
 
 
 def may(yard, context, *question):

@@ -1,9 +1,8 @@
 """Ways to look at a captured EKS stack."""
 
-from tests.support.stacks import captured
-
 from gpuyard.infra import names
 from gpuyard.policy.imaginary_aws import ImaginaryAws
+from tests.support.stacks import captured
 
 AWS = ImaginaryAws("us-west-2")
 IAM = f"arn:aws:iam::{AWS.account}"

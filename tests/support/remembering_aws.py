@@ -14,9 +14,9 @@ from pathlib import Path
 import grpc
 from google.protobuf.empty_pb2 import Empty
 from pulumi.runtime.proto import provider_pb2, provider_pb2_grpc
-from tests.support.plugins import StandIn
 
 from gpuyard.policy import wire
+from tests.support.plugins import StandIn
 
 LOCK = threading.Lock()
 

@@ -28,6 +28,7 @@ _GROUPS = {
     "kueue.x-k8s.io/v1beta2": "Workload LocalQueue ClusterQueue*",
 }
 WORK = "CronJob JobSet Job HorizontalPodAutoscaler Deployment StatefulSet Service Pod"
+WORK += " PersistentVolumeClaim"
 
 
 def _resource(api_version, kind):
@@ -66,6 +67,12 @@ def job(name, *, pods=1, labels=None, **template):
         "metadata": {"name": name, "labels": labels or {}},
         "spec": {"parallelism": pods, "completions": pods, "template": pod(**template)},
     }
+
+
+def claim(name, **fields):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+    return kind | {"metadata": {"name": name, "namespace": "team-vision"}, "spec": spec | fields}
 
 
 def until(probe, seconds=90):

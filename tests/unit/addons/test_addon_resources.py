@@ -2,6 +2,7 @@ import json
 from fnmatch import fnmatchcase
 
 import pytest
+
 from tests.support.addons import REPOSITORY, on_aws, within
 from tests.support.stacks import captured
 

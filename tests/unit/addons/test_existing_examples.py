@@ -1,12 +1,12 @@
 from functools import cache
 
 import pytest
-from tests.support.addons import EXAMPLES
-from tests.support.stacks import evaluated
 
 from gpuyard.infra import stack_file
 from gpuyard.infra.model import SpecError
 from gpuyard.stacks.program import deploy, read_platform
+from tests.support.addons import EXAMPLES
+from tests.support.stacks import evaluated
 
 
 def evaluate(name, **team):

@@ -5,12 +5,12 @@ from ipaddress import IPv4Network
 from itertools import combinations
 
 import pytest
-from tests.support.eks import DEPLOYER, IAM, ONE_POOL, id_of, small
-from tests.support.stacks import captured
 
 from gpuyard.components.aws.network import subnet_ranges
 from gpuyard.infra.model import SpecError
 from gpuyard.infra.spec.aws_checks import EKS_ADDONS
+from tests.support.eks import DEPLOYER, IAM, ONE_POOL, id_of, small
+from tests.support.stacks import captured
 
 SUBNETS = [f"subnet-0123abc{n}" for n in range(2)]
 

@@ -4,12 +4,12 @@ import re
 
 import pytest
 import yaml
-from tests.support.eks import ONE_POOL
-from tests.support.stacks import ROOT, evaluated
 
 from gpuyard.infra import stack_file
 from gpuyard.infra.spec import aws_checks
 from gpuyard.infra.spec.loading import load
+from tests.support.eks import ONE_POOL
+from tests.support.stacks import ROOT, evaluated
 
 
 def blocks(page, language):

@@ -7,6 +7,7 @@ import re
 import subprocess
 
 import pytest
+
 from tests.support.eks import id_of, small
 
 H100 = {"instanceTypes": "p5.48xlarge", "maxGpus": 16}

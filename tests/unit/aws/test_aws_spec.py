@@ -1,11 +1,11 @@
 """What the stack file may say about AWS, and what it is told when it is wrong."""
 
 import pytest
-from tests.support.eks import IAM, ONE_POOL
 
 from gpuyard.infra.model import SpecError
 from gpuyard.infra.spec import aws_checks
 from gpuyard.infra.spec.loading import load
+from tests.support.eks import IAM, ONE_POOL
 
 SSO = "AWSReservedSSO_Research_0123456789abcdef"
 STS = "arn:aws:sts::111122223333:assumed-role"

@@ -7,13 +7,13 @@ from collections import Counter
 import pulumi
 import pulumi_aws
 import pytest
-from tests.support.eks import ONE_POOL, pod_role, small
-from tests.support.stacks import captured, config_of, evaluated
 
 from gpuyard.infra import stack_file
 from gpuyard.infra.model import SpecError
 from gpuyard.infra.spec.loading import load
 from gpuyard.stacks.eks import EksPlatform, default_name
+from tests.support.eks import ONE_POOL, pod_role, small
+from tests.support.stacks import captured, config_of, evaluated
 
 
 def physical_names(stack):

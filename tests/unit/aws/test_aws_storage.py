@@ -4,10 +4,10 @@ import re
 from fnmatch import fnmatch
 
 import pytest
-from tests.support.eks import KEPT, arn_of, id_of, left_by, small
-from tests.support.stacks import captured
 
 from gpuyard.infra.model import SpecError
+from tests.support.eks import KEPT, arn_of, id_of, left_by, small
+from tests.support.stacks import captured
 
 VISION = {"teams": {"vision": {"fileSystem": True}}}
 

@@ -120,10 +120,11 @@ def test_a_file_as_people_type_it_means_what_a_clean_one_does(tmp_path):
     [
         ("config: {a: 1, a: 2}", 'repeats the key "a"'),
         ("config: [", "not valid YAML"),
+        ("config:\n\ta: 1", r"f:2: not valid YAML.*'\\ta: 1'"),
         ("pools: {}", "no `config:` map"),
         ("#" * 2**21, "larger than 1 MiB"),
     ],
-    ids=["repeated", "broken", "headless", "huge"],
+    ids=["repeated", "broken", "tab", "headless", "huge"],
 )
 def test_an_unreadable_file_says_why(tmp_path, text, says):
     (tmp_path / "f").write_text(text)
