@@ -21,6 +21,7 @@ from gpuyard.infra import names
 from gpuyard.infra.catalogue import InstanceType, catalogue
 
 Claims = create_global_resource("karpenter.sh", "v1", "NodeClaim", "nodeclaims")
+Nodes = create_global_resource("", "v1", "Node", "nodes")
 Pods = create_namespaced_resource("", "v1", "Pod", "pods")
 Jobs = create_namespaced_resource("batch", "v1", "Job", "jobs")
 
@@ -123,7 +124,7 @@ class Replay:
                 while sent and sent[0].done():
                     sent.pop(0).result()
                 for name in self._fallen_idle():
-                    senders.submit(self.client("admin").delete, Claims, name)
+                    senders.submit(self._release, name)
                 if self.now() > deadline:
                     raise TimeoutError("jobs or nodes are stuck")
                 time.sleep(0.05)
@@ -140,6 +141,24 @@ class Replay:
     def _submit(self, work: Work) -> None:
         job = Jobs(self.side.job(work, work.runs / self.speed))
         self.client(self.side.context or work.team).create(job)
+
+    def _release(self, name: str) -> None:
+        """As Karpenter does: close the node to pods, look again, and only then delete it."""
+        admin, lease = self.client("admin"), self.record.leases[name]
+
+        def cordon(closed: bool) -> None:
+            patch = {"spec": {"unschedulable": closed}}
+            admin.patch(Nodes, lease.node, patch, patch_type=PatchType.MERGE)
+
+        cordon(True)
+        time.sleep(0.3)
+        with self.lock:
+            taken = any(r.node == lease.node and not r.ended for r in self.record.runs.values())
+        if taken:
+            lease.released = None
+            cordon(False)
+        else:
+            admin.delete(Claims, name)
 
     def _fallen_idle(self) -> list[str]:
         if self.idle is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from statistics import median, quantiles
 
 from benchmarks import plot, sides
@@ -11,6 +12,8 @@ from gpuyard.sandbox.control_plane import Settings
 
 TEAMS = [f"t{number}" for number in range(20)]
 GPUS = 300
+# How long nodes are given to go. Under Karpenter's default budget, a tenth go at a time.
+AFTER = 90
 SIZE = 4000, 16384
 
 
@@ -22,26 +25,27 @@ def burst() -> None:
         "pools": {"gpus": {"instanceTypes": "g5.2xlarge", "maxGpus": GPUS}},
         "teams": {team: {"quota": {"gpus": 10}} for team in TEAMS},
     }
-    print(
-        "| Side | Last job done | Last node gone | Median wait | Most nodes | Nodes left | Bill |"
-    )
-    print("|---|---|---|---|---|---|---|")
+    print(f"| Side | Last job done | Median wait | Most nodes | Nodes {AFTER} s later | Bill |")
+    print("|---|---|---|---|---|---|")
     for name, started in {
         "gpuyard": sides.gpuyard(values, Settings(janitor_seconds=1800)),
         "baseline": sides.baseline(nodes, TEAMS, GPUS, 60, Settings(janitor_seconds=1800)),
     }.items():
         with started as side:
-            replay = Replay(side, jobs)
-            record = replay.run()
-            listed = replay.client("admin").list
-            side.box.cluster.processes.wait("no node", lambda ask=listed: not list(ask(Claims)))  # type: ignore[misc]
-            done = max(run.ended or 0 for run in record.runs.values())
-            print(
-                f"| {name} | {done:.0f} s | {replay.now():.0f} s | {median(record.waits):.0f} s "
-                f"| {max(plot.steps(plot.billed(record))[1]):.0f} | {len(list(listed(Claims)))} "
-                f"| ${record.dollars:.2f} |",
-                flush=True,
-            )
+            print(f"| {name} | {_burst_on(side, jobs)} |", flush=True)
+
+
+def _burst_on(side: sides.Side, jobs: list[Work]) -> str:
+    replay = Replay(side, jobs)
+    record = replay.run(drain=False)
+    done = replay.now()
+    time.sleep(AFTER)
+    left = len(list(replay.client("admin").list(Claims)))
+    with replay.lock:
+        for lease in record.leases.values():
+            lease.released = lease.released or replay.now()
+        most, bill = max(plot.steps(plot.billed(record))[1]), record.dollars
+    return f"{done:.0f} s | {median(record.waits):.0f} s | {most:.0f} | {left} | ${bill:.2f}"
 
 
 def warm() -> None:

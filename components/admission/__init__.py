@@ -65,15 +65,15 @@ class Admission(pulumi.ComponentResource):
         self, name: str, key: str, mode: str, version: str, spec: Manifest, **binding: Any
     ) -> pulumi.Resource:
         """A policy and then its binding, which is returned."""
-        policy, kind = f"gpuyard-{key}", f"{mode}AdmissionPolicy"
+        title, kind = f"gpuyard-{key}", f"{mode}AdmissionPolicy"
         created: list[pulumi.Resource] = []
         for body in (
-            manifest(f"{GROUP}/{version}", kind, policy, spec=spec),
+            manifest(f"{GROUP}/{version}", kind, title, spec=spec),
             manifest(
                 f"{GROUP}/{version}",
                 f"{kind}Binding",
-                policy,
-                spec={"policyName": policy} | binding,
+                title,
+                spec={"policyName": title} | binding,
             ),
         ):
             # The same object, after an upgrade of the cluster.
@@ -105,25 +105,35 @@ class Admission(pulumi.ComponentResource):
         return namespace
 
 
-def matching(
-    resources: Mapping[str, Sequence[str]],
-    operations: Sequence[str],
-    conditions: Mapping[str, str],
-    variables: Mapping[str, str],
-) -> Manifest:
-    """What a policy of either kind applies to, in teams' namespaces."""
-    rules = [
+def on(resources: Mapping[str, Sequence[str]], *operations: str) -> list[Manifest]:
+    return [
         {"apiGroups": [group], "apiVersions": ["*"], "operations": operations, "resources": kinds}
         for group, kinds in resources.items()
     ]
+
+
+def policy(
+    rules: list[Manifest],
+    when: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    **fields: Any,
+) -> Manifest:
+    """A policy of either kind, for teams' namespaces."""
     return objects.present(
         {
             "failurePolicy": "Fail",
             "matchConstraints": {"namespaceSelector": TENANT_NAMESPACES, "resourceRules": rules},
-            "matchConditions": named(conditions) or None,
-            "variables": named(variables) or None,
+            "matchConditions": when and named({"applies": when}),
+            "variables": variables and named(variables),
+            **fields,
         }
     )
+
+
+# The API server copies each object that a rule matches, so controllers' many updates of Jobs and
+# pods are left out wherever they can be.
+NEW_TEMPLATES = on(workload.SUBMITTED, "CREATE") + on(workload.EDITABLE, "UPDATE")
+CLAIMS = {"": ["persistentvolumeclaims"]}
 
 
 def validating(nodes: guards.Nodes, fitting: Mapping[str, str]) -> dict[str, Manifest]:
@@ -131,60 +141,54 @@ def validating(nodes: guards.Nodes, fitting: Mapping[str, str]) -> dict[str, Man
     submitted = f"""
         request.operation == 'CREATE' ?
             !{BY_CONTROLLER} || request.kind.kind != 'Pod' && !{owned_by("JobSet")} :
-            !{BY_CONTROLLER} && request.kind.kind in ['Deployment', 'StatefulSet', 'CronJob'] &&
-            dyn(object).spec.?replicas.orValue(1) > 0 && {SPEC_CHANGES}"""
+            !{BY_CONTROLLER} && dyn(object).spec.?replicas.orValue(1) > 0 && {SPEC_CHANGES}"""
     not_an_admin = "!authorizer.group('').resource('persistentvolumes').check('update').allowed()"
-    owners = {key: kinds for key, kinds in workload.SUBMITTED.items() if key}
     return {
-        "guards": matching(
-            workload.POD_BEARING,
-            WRITES,
-            {"new-or-by-member": f"request.operation == 'CREATE' || !{BY_CONTROLLER}"},
+        "guards": policy(
+            on(workload.POD_BEARING, *WRITES) + on({"": ["pods"]}, "CREATE"),
+            f"request.operation == 'CREATE' && !{nodes.settled} || !{BY_CONTROLLER}",
             workload.VARIABLES | workload.DETAILS,
-        )
-        | {
-            "validations": [
-                *guards.validations(nodes),
-                *storage.validations(),
-                *quota.validations(),
-            ]
-        },
-        "fit": matching(workload.SUBMITTED, WRITES, {"submitted": submitted}, fitting)
-        | {"validations": refusals.validations(nodes.karpenter)},
-        "services": matching({"": ["services"]}, WRITES, {}, {})
-        | {"validations": guards.services()},
-        "claims": matching(
-            {"": ["persistentvolumeclaims"]},
-            WRITES,
-            {"not-an-admin": not_an_admin},
+            validations=[*guards.validations(nodes), *storage.validations(), *quota.validations()],
+        ),
+        "fit": policy(
+            NEW_TEMPLATES, submitted, fitting, validations=refusals.validations(nodes.karpenter)
+        ),
+        "services": policy(on({"": ["services"]}, *WRITES), validations=guards.services()),
+        "claims": policy(
+            on(CLAIMS, *WRITES),
+            not_an_admin,
             {"notes": workload.VARIABLES["notes"]},
-        )
-        | {"validations": storage.claims()},
-        "deletions": matching(owners, ["DELETE"], {"by-member": f"!{BY_CONTROLLER}"}, {})
-        | {"validations": quota.deletions()},
-        "kept-claims": matching(
-            {"": ["persistentvolumeclaims"]},
-            ["DELETE"],
-            {"by-member": f"!{BY_CONTROLLER} && {not_an_admin}"},
-            {},
-        )
-        | {"validations": storage.kept_claims()},
+            validations=storage.claims(),
+        ),
+        "kept-claims": policy(
+            on(CLAIMS, "DELETE"),
+            f"!{BY_CONTROLLER} && {not_an_admin}",
+            validations=storage.kept_claims(),
+        ),
+        "deletions": policy(
+            on(workload.OWNERS, "DELETE"), f"!{BY_CONTROLLER}", validations=quota.deletions()
+        ),
     }
 
 
 def mutating(
     nodes: guards.Nodes, fitting: Mapping[str, str], allocations: Mapping[str, Allocation]
 ) -> dict[str, Manifest]:
-    variables = {**fitting, **defaults.VARIABLES}
     policies = {
-        "defaults": matching(workload.SUBMITTED, WRITES, defaults.conditions(nodes), variables)
-        | {"mutations": [defaults.mutation(nodes)]}
+        "defaults": policy(
+            NEW_TEMPLATES,
+            f"request.operation == 'CREATE' ? !{nodes.settled} : {SPEC_CHANGES}",
+            {**fitting, **defaults.VARIABLES},
+            mutations=[defaults.mutation(nodes)],
+            # A malformed object then gets the API server's own message. The checks stay closed.
+            failurePolicy="Ignore",
+        )
     }
     if deadline := defaults.deadline({key: value.pool for key, value in allocations.items()}):
-        policies["deadline"] = matching(
-            {"": ["pods"], "batch": ["jobs"]},
-            WRITES,
-            {"not-of-a-job": f"{BY_CONTROLLER} && !{owned_by('Job')}"},
+        policies["deadline"] = policy(
+            on({"": ["pods"], "batch": ["jobs"]}, *WRITES),
+            f"{BY_CONTROLLER} && !{owned_by('Job')}",
             workload.VARIABLES,
-        ) | {"mutations": [deadline]}
+            mutations=[deadline],
+        )
     return policies

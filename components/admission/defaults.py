@@ -207,21 +207,6 @@ def mutation(nodes: Nodes) -> Manifest:
     return _mutation(" + ".join(map(_patch, fills)))
 
 
-def conditions(nodes: Nodes) -> dict[str, str]:
-    team = f"dyn(object).spec.?nodeSelector[?{literal(names.TEAM_LABEL)}].orValue('')"
-    stale = f"({team} == '{names.ALL_TEAMS}') != {literal(nodes.shared)}"
-    return {
-        "new-template": f"""
-            request.operation == 'CREATE' ||
-            request.kind.kind in ['Deployment', 'StatefulSet', 'CronJob'] &&
-            {workload.SPEC_CHANGES}""",
-        # A Job's pods have it all from its template, unless `sharing` changed while it waited.
-        "not-yet-done": f"""
-            request.kind.kind != 'Pod' || !{workload.owned_by("Job")} ||
-            {stale if nodes.karpenter else "false"}""",
-    }
-
-
 def deadline(pools: Mapping[str, Pool]) -> Manifest | None:
     """Applies `maxRunTime` to a Job, or to any other pod, once Kueue has chosen its pool."""
     limits = [

@@ -44,6 +44,15 @@ class Nodes:
         """CEL for the team label of the nodes that this namespace's pods run on."""
         return literal(names.ALL_TEAMS) if self.shared else "variables.team"
 
+    @property
+    def settled(self) -> str:
+        """CEL for a Job's pod whose template, judged when it was submitted, still holds."""
+        team = f"dyn(object).spec.?nodeSelector[?{TEAM}].orValue('')"
+        shared = f"({team} == '{names.ALL_TEAMS}') == {literal(self.shared)}"
+        return f"""(
+            request.kind.kind == 'Pod' && {workload.BY_CONTROLLER} && {workload.owned_by("Job")}
+            {f"&& {team} != '' && {shared}" if self.karpenter else ""})"""
+
 
 def validations(nodes: Nodes) -> list[Manifest]:
     return [*_host(), *_placement(nodes), *_gpus()]

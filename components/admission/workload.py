@@ -5,14 +5,11 @@ from gpuyard.infra import names
 
 # Work that members submit. ReplicaSets are not mutated: a Deployment makes one after another
 # until it has one whose template equals its own.
-SUBMITTED = {
-    "": ["pods"],
-    "apps": ["deployments", "statefulsets"],
-    "batch": ["jobs", "cronjobs"],
-    "jobset.x-k8s.io": ["jobsets"],
-}
-POD_BEARING = SUBMITTED | {
-    "": ["pods", "pods/ephemeralcontainers", "podtemplates", "replicationcontrollers"],
+EDITABLE = {"apps": ["deployments", "statefulsets"], "batch": ["cronjobs"]}
+OWNERS = EDITABLE | {"batch": ["jobs", "cronjobs"], "jobset.x-k8s.io": ["jobsets"]}
+SUBMITTED = OWNERS | {"": ["pods"]}
+POD_BEARING = OWNERS | {
+    "": ["pods/ephemeralcontainers", "podtemplates", "replicationcontrollers"],
     "apps": ["deployments", "statefulsets", "replicasets", "daemonsets"],
 }
 

@@ -61,7 +61,7 @@ class Pool(Model):
     """Give nodes EFA interfaces and one placement group. Needs `zone`."""
     disk_gib: Annotated[Positive, Field(ge=50, le=16384)] = 200
     """The size of each node's root volume, which holds images."""
-    idle_time: Duration = timedelta(minutes=1)
+    idle_time: Duration = timedelta(seconds=30)
     """How long an empty node waits for another job."""
     max_run_time: Duration | None = None
     """Stop jobs that have run here for this long, so that the spare changes hands."""

@@ -83,3 +83,16 @@ def test_the_jobs_of_a_set_are_counted_together(shared_yard):
     shared_yard.deploy()
     assert "together" in shared_yard.refusal("speech", of(3))
     assert shared_yard.refusal("speech", of(2)) is None
+
+
+def test_a_malformed_job_gets_the_api_servers_own_message(shared_yard):
+    shared_yard.deploy()
+    assert "containers: Required value" in shared_yard.refusal("vision", job("it", containers=[]))
+
+
+def test_admission_copes_with_as_many_pools_as_a_team_can_have(shared_yard):
+    sizes = [f"g5.{size}xlarge" for size in ("", 2, 4, 8, 12, 16, 24, 48)]
+    pools = {f"p{n}": {"instanceTypes": sizes, "maxGpus": 64} for n in range(63)}
+    shared_yard.deploy(pools=pools, teams={"vision": {"quota": dict.fromkeys(pools, 0)}})
+    assert shared_yard.refusal("vision", job("it", gpus=1)) is None
+    assert "fits no node" in shared_yard.refusal("vision", job("it", gpus=9))
