@@ -1,6 +1,7 @@
 """`make bench ARGS="training --trace FILE --day 130"`. With no name, every benchmark runs."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def training(args: argparse.Namespace) -> None:
     bill(args, "Training", fitting, instanceTypes=[node.name for node in nodes])
 
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[argparse.Namespace], None]] = {
     "notebooks": notebooks,
     "training": training,
     "burst": lambda _: scale.burst(),

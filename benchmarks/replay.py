@@ -139,7 +139,7 @@ class Replay:
         return len(done) == len(self.jobs) and not (drain and held)
 
     def _submit(self, work: Work) -> None:
-        job = Jobs(self.side.job(work, work.runs / self.speed))
+        job = Jobs.from_dict(self.side.job(work, work.runs / self.speed))
         self.client(self.side.context or work.team).create(job)
 
     def _release(self, name: str) -> None:

@@ -98,8 +98,8 @@ def _placement(nodes: Nodes) -> list[Manifest]:
     ours = f"{selector('p')}[?{TEAM}].orValue('')"
     own_nodes = refuse(
         f"!variables.placed && {any_pod(f'{ours} != {nodes.owner}')} && "
-        # A controller copies templates that were right until `sharing` changed.
-        "(variables.kind == 'Pod' || variables.byMember)",
+        # It copies a template that was right until `sharing` changed. Its pods are judged.
+        "variables.kind != 'ReplicaSet'",
         f"pods run on their own team's nodes; set nodeSelector {names.TEAM_LABEL}: %s",
         nodes.owner,
     )

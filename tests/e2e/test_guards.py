@@ -120,6 +120,11 @@ def test_the_guards_bind_pods_that_an_admin_or_a_controller_makes(yard):
     bare["spec"]["nodeSelector"] = {TEAM: "speech"}
     assert "own team's nodes" in yard.refusal("admin", bare)
 
+    theirs = [job("theirs", gpus=1, nodeSelector={TEAM: "speech"})]
+    operator = ("--as=system:some-operator", "--as-group=system:masters", "-n", "team-vision")
+    made = yard.kubectl("admin", *operator, "create", "-f", "-", objects=theirs, check=False)
+    assert "own team's nodes" in made.stderr
+
     yard.run("vision", job("it", gpus=1))
     name = yard.running()[0]["metadata"]["name"]
     debug = ("admin", "debug", "-n", "team-vision", name, "--image=busybox", "--profile=baseline")
