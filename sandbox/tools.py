@@ -100,13 +100,13 @@ def _go(module: str, *arguments: str) -> str:
 def _build(module: str, package: str, output: Path, compiler: str = "", linker: str = "") -> None:
     say(f"Building {output.name}, once. If interrupted, it resumes.")
     start = time.monotonic()
-    flags = [f"-gcflags=all={compiler} -dwarf=false".replace("= ", "="), f"-ldflags=-s -w {linker}"]
+    flags = [f"-gcflags=all={compiler}-dwarf=false", f"-ldflags=-s -w {linker}"]
     _go(module, "build", "-buildvcs=false", *flags, "-o", str(output), package)
     say(f"  {time.monotonic() - start:.0f} s")
 
 
 def _recipe(module: str) -> bytes:
-    return b"".join(path.read_bytes() for path in sorted((MODULES / module).iterdir()))
+    return b"".join(path.read_bytes() for path in sorted((MODULES / module).rglob("*.*")))
 
 
 def controllers() -> Path:
@@ -132,7 +132,7 @@ def provider(version: str) -> Path:
         return installed
 
     def make(folder: Path) -> None:
-        # Most of it is generated code that never runs, and optimising that takes minutes.
-        _build("provider", ".", folder / PROVIDER, "-N -l", f"-X {PROVIDER_VERSION}")
+        # It mostly waits for the API server, so optimising it would only lengthen the build.
+        _build("provider", ".", folder / PROVIDER, "-N -l ", f"-X {PROVIDER_VERSION}")
 
     return _cached("provider", _recipe("provider"), make) / PROVIDER
