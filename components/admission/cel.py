@@ -52,4 +52,7 @@ def refuse(when: str, message: str, *values: str) -> Manifest:
     if not values:
         return validation | {"message": message}
     arguments = ", ".join(f"dyn({squeeze(value)})" for value in values)
-    return validation | {"messageExpression": f"{literal(message)}.format([{arguments}])"}
+    # The API server drops a message of more than 5 KiB, and shows the expression instead.
+    text = f"{literal(message)}.format([{arguments}])"
+    cut = "size(m) > 2000 ? m.substring(0, 2000) + '...' : m"
+    return validation | {"messageExpression": f"[{text}].map(m, {cut})[0]"}

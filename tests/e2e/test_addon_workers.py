@@ -3,8 +3,8 @@
 import copy
 import json
 
-from tests.support.addons import install_crds, may, on_aws, provide_volume, within
-from tests.support.yard import TEAM, condition, label, until
+from tests.support.addons import install_crds, may, on_aws, within
+from tests.support.yard import TEAM, claim, condition, label, until
 
 KEDA = "system:serviceaccount:keda:keda-operator"
 
@@ -32,10 +32,10 @@ def job_of(scaled):
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
-def test_a_workers_job_is_queued_and_its_node_goes_after_it(yard, request):
+def test_a_workers_job_is_queued_and_its_node_goes_after_it(yard):
     deploy(yard)
     for claim in ("data", "shared"):
-        provide_volume(yard, request, "vision", claim, create=True)
+        yard.submit("vision", claim(claim))
     for command in (
         "create role keda --verb=create --resource=jobs",
         f"create rolebinding keda --role=keda --user={KEDA}",
