@@ -34,8 +34,8 @@ def job_of(scaled):
 
 def test_a_workers_job_is_queued_and_its_node_goes_after_it(yard):
     deploy(yard)
-    for claim in ("data", "shared"):
-        yard.submit("vision", claim(claim))
+    for name in ("data", "shared"):
+        yard.submit("vision", claim(name))
     for command in (
         "create role keda --verb=create --resource=jobs",
         f"create rolebinding keda --role=keda --user={KEDA}",
