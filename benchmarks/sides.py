@@ -57,7 +57,10 @@ class Side:
             "spec": {"restartPolicy": "Never", "containers": [container]},
         }
         spec = {"template": template, "backoffLimit": 1000}
-        return manifest("batch/v1", "Job", work.name, names.namespace(work.team), spec=spec)
+        # Without it, the baseline's Kueue ignores a job that arrives before it has seen the queue.
+        labels = {names.QUEUE_LABEL: names.QUEUE}
+        space = names.namespace(work.team)
+        return manifest("batch/v1", "Job", work.name, space, labels=labels, spec=spec)
 
 
 def run_for(seconds: float) -> dict[str, str]:
