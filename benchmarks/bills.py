@@ -12,7 +12,7 @@ from benchmarks.replay import Record, Replay
 from benchmarks.workloads import TEAMS, Work, family, floor
 from gpuyard.infra.model import seconds
 from gpuyard.infra.spec.pool import Pool
-from gpuyard.sandbox.control_plane import Settings
+from gpuyard.sandbox.settings import Settings
 
 BOOT_SECONDS = 120
 # Karpenter looks for empty nodes every 10 s, and waits 15 s before it acts.

@@ -8,7 +8,7 @@ from statistics import median, quantiles
 from benchmarks import plot, sides
 from benchmarks.replay import Claims, Replay
 from benchmarks.workloads import Work, family
-from gpuyard.sandbox.control_plane import Settings
+from gpuyard.sandbox.settings import Settings
 
 TEAMS = [f"t{number}" for number in range(20)]
 GPUS = 300

@@ -17,7 +17,7 @@ from gpuyard.infra import names
 from gpuyard.infra.catalogue import InstanceType
 from gpuyard.infra.spec.loading import load
 from gpuyard.sandbox.box import Sandbox
-from gpuyard.sandbox.control_plane import Settings
+from gpuyard.sandbox.settings import Settings
 from gpuyard.stacks.local import NODE_CLASS
 
 # What the Kueue chart configures, less the frameworks whose CRDs are absent.

@@ -23,7 +23,7 @@ from gpuyard.infra import stack_file
 from gpuyard.infra.spec.loading import load
 from gpuyard.policy import launch
 from gpuyard.sandbox.box import Sandbox
-from gpuyard.sandbox.control_plane import Settings
+from gpuyard.sandbox.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 SIZES = (2, 20, 200)

@@ -17,8 +17,10 @@ from gpuyard.infra.spec.loading import load
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.policy import launch
 from gpuyard.sandbox import tools
-from gpuyard.sandbox.control_plane import ControlPlane, Settings
+from gpuyard.sandbox.control_plane import ControlPlane
+from gpuyard.sandbox.controllers import Controllers
 from gpuyard.sandbox.engine import Engine
+from gpuyard.sandbox.settings import Settings
 from gpuyard.sandbox.tools import SandboxError
 
 MARKER = ".gpuyard"
@@ -29,23 +31,26 @@ class Sandbox:
 
     def __init__(self, folder: Path, settings: Settings | None = None) -> None:
         self.folder = folder.resolve()
-        self.cluster = ControlPlane(self.folder, settings or Settings())
+        settings = settings or Settings()
+        self.cluster = ControlPlane(self.folder, settings.kubernetes)
+        self.controllers = Controllers(self.cluster, settings)
         self.kubeconfig = self.cluster.kubeconfig
         self.engine = Engine(self.folder / "stack", self.kubeconfig)
 
     def start(self, platform: Platform) -> None:
         """Have the controllers running, and a context for each team. Deploys nothing."""
-        if not self.cluster.running:
+        if not self.controllers.running:
             self.stop()
             tools.controllers()
             tools.provider(PLUGIN_VERSION)
             tools.say("Starting the sandbox")
             try:
-                self.cluster.start(platform.pools.values())
+                self.cluster.start_api()
+                self.controllers.start(platform.pools.values())
             except BaseException:
                 self.cluster.processes.stop(*self.cluster.processes.names())
                 raise
-        self.cluster.offer(platform.pools.values())
+        self.controllers.offer(platform.pools.values())
         self.cluster.credentials.for_people(self.kubeconfig, self.cluster.server, platform.teams)
 
     def up(
@@ -75,7 +80,7 @@ class Sandbox:
         """`pulumi destroy`, and then stop, whether or not that worked."""
         with self._alone():
             try:
-                if self.cluster.running and self.engine.stack_file.exists():
+                if self.controllers.running and self.engine.stack_file.exists():
                     self.engine.recover()
                     self.engine.run("destroy", "--yes", "--skip-preview", "--suppress-outputs")
             finally:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pulumi
@@ -30,8 +30,7 @@ class Scheduling(pulumi.ComponentResource):
     """Pools, the GPU operator, Kueue, admission and tenants, all derived from one spec.
 
     `node_classes` is by pool, and empty on an existing cluster. `surroundings` is by team.
-    `outlive_jobs` is whatever else must be deleted only after the teams' namespaces. With
-    `charts=False`, the controllers already run, as on the sandbox.
+    With `charts=False`, the controllers already run, as on the sandbox.
     """
 
     tenants: dict[str, Tenant]
@@ -46,7 +45,6 @@ class Scheduling(pulumi.ComponentResource):
         kubernetes: str,
         node_classes: Mapping[str, NodeClassRef],
         surroundings: Mapping[str, Surroundings] | None = None,
-        outlive_jobs: Sequence[pulumi.Resource] = (),
         replicas: int = 1,
         charts: bool = True,
         opts: pulumi.ResourceOptions | None = None,
@@ -116,7 +114,6 @@ class Scheduling(pulumi.ComponentResource):
                 opts=after(
                     self.kueue.cohort,
                     *admission.bindings,
-                    *outlive_jobs,
                     *(pool.spare for key, pool in pools.items() if key in shares[team]),
                     *(pool.guarantees[team] for pool in pools.values() if team in pool.guarantees),
                 ),

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from gpuyard.sandbox.box import Sandbox
-from gpuyard.sandbox.control_plane import Settings
+from gpuyard.sandbox.settings import Settings
 from tests.support.yard import Yard
 
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "PULUMI_SKIP_UPDATE_CHECK": "true"}
@@ -20,5 +20,5 @@ def shared_yard(tmp_path_factory):
 def yard(shared_yard):
     """The one sandbox, with no work and no node. Begin with `yard.deploy(...)`."""
     yield shared_yard
-    if shared_yard.box.cluster.running:
+    if shared_yard.box.controllers.running:
         shared_yard.clear()

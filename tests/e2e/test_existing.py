@@ -5,7 +5,7 @@ import yaml
 
 from gpuyard.client.guard_cases import cases
 from gpuyard.sandbox.box import Sandbox
-from gpuyard.sandbox.control_plane import Settings
+from gpuyard.sandbox.settings import Settings
 from tests.support.yard import GPU, POOL, TEAM, TYPE, Yard, job, label, pod, stays, until
 
 NODES = {
