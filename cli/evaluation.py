@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from gpuyard.infra import stack_file
+from gpuyard.infra import names, stack_file
 from gpuyard.infra.model import SpecError, suggest
 from gpuyard.infra.spec.loading import load
 from gpuyard.infra.summary import Summary, summarise
@@ -17,7 +17,7 @@ from gpuyard.policy.capture import capture
 from gpuyard.policy.launch import config_file
 from gpuyard.policy.resources import Resource
 from gpuyard.policy.verdict import Violation, judge
-from gpuyard.stacks.program import SANDBOX_STACK, deploy
+from gpuyard.stacks.program import deploy
 
 HIDDEN = "[secret]"
 
@@ -41,7 +41,7 @@ def evaluate(folder: Path, stack: str | None, file: Path | None, policy: Path | 
     stack = _stack(folder, stack, file)
     config = _without_secrets(_config(folder, file or folder / f"Pulumi.{stack}.yaml"))
     platform = load(stack_file.ours(config))
-    on_aws = not platform.existing and stack != SANDBOX_STACK
+    on_aws = not platform.existing and stack != names.SANDBOX_STACK
     resources = capture(lambda: deploy(platform), stack, config)
     return Plan(
         stack=stack,

@@ -1,3 +1,5 @@
+"""`gpuyard logs`, and following a job for `run`."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated

@@ -1,3 +1,5 @@
+"""`gpuyard notebook`."""
+
 from __future__ import annotations
 
 import getpass

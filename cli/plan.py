@@ -1,3 +1,5 @@
+"""The commands that need no cluster: `plan`, `policy-pack` and `schema`."""
+
 from __future__ import annotations
 
 from pathlib import Path

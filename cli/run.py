@@ -1,3 +1,5 @@
+"""`gpuyard run`."""
+
 from typing import Annotated
 
 import typer

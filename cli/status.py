@@ -1,3 +1,5 @@
+"""`gpuyard status`."""
+
 from datetime import UTC, datetime
 
 from gpuyard.cli import options, output

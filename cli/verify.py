@@ -1,3 +1,5 @@
+"""`gpuyard verify`."""
+
 from __future__ import annotations
 
 import signal

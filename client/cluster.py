@@ -27,8 +27,6 @@ APIS = {
     "workloads": KUEUE,
 }
 LOG_IN = "log in again, with `aws sso login` on EKS"
-# How long a pod runs on the sandbox, where no container does. Nothing else reads it.
-SIMULATED_RUN_TIME = f"sandbox.{names.DOMAIN}/run-for"
 
 
 class ClientError(Exception):

@@ -12,10 +12,10 @@ from typing import Annotated
 from pydantic import Field
 
 from gpuyard.client import follow, submit
-from gpuyard.client.cluster import SIMULATED_RUN_TIME, ClientError, Object, holds
+from gpuyard.client.cluster import ClientError, Object, holds
 from gpuyard.client.explain import State
 from gpuyard.client.team import Team
-from gpuyard.infra import jobs, quantity
+from gpuyard.infra import jobs, names, quantity
 from gpuyard.infra.model import Name, Positive
 from gpuyard.infra.spec.work import Work
 
@@ -102,7 +102,7 @@ def _job(team: Team, name: str, work: Work, placement: jobs.Placement, apart: bo
     probe = {"exec": {"command": ["python3", "-c", listens]}, "timeoutSeconds": 5}
     container["startupProbe"] = probe | {"periodSeconds": 2, "failureThreshold": 150}
     container["workingDir"] = HOME
-    template["metadata"] = {"annotations": {SIMULATED_RUN_TIME: "24h"}}
+    template["metadata"] = {"annotations": {names.SIMULATED_RUN_TIME: "24h"}}
     spec = jobs.job_spec(work, template) | {"ttlSecondsAfterFinished": submit.KEPT_SECONDS}
     metadata = submit.metadata(name, jobs.labels(work))
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}

@@ -96,7 +96,7 @@ def status(team: Team) -> Status:
                 stage=state.stage,
                 place=lines[resource] if waits else None,
                 asks=asks,
-                unit={names.CPU: "vCPUs", names.GPU: "GPUs"}.get(resource, "slices"),
+                unit=names.unit(resource),
                 pool=next(filter(None, (a.get("flavors", {}).get(resource) for a in given)), None),
                 priority="low" if spec.get("priority", 0) < 0 else "normal",
                 submitted=meta["creationTimestamp"],

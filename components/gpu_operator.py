@@ -8,8 +8,9 @@ from typing import Any
 
 import pulumi
 
+from gpuyard.components import objects
 from gpuyard.components.helm_values import merged
-from gpuyard.components.objects import Manifest, create, manifest, pod_security, release
+from gpuyard.components.objects import Manifest, create, manifest
 from gpuyard.infra import names
 from gpuyard.infra.spec.pool import Pool
 from gpuyard.infra.versions import PINNED, Versions
@@ -38,17 +39,15 @@ class GpuOperator(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpuyard:index:GpuOperator", name, None, opts)
-        namespace = create(
-            self, name, manifest("v1", "Namespace", NAMESPACE, labels=pod_security("privileged"))
-        )
-        data = {"whole": json.dumps({"version": "v1"})}
+        namespace = create(self, name, objects.namespace(NAMESPACE, "privileged"))
+        data = {names.WHOLE_GPUS: json.dumps({"version": "v1"})}
         data |= {pool.plugin_config: json.dumps(plugin_config(pool)) for pool in pools}
         config = manifest("v1", "ConfigMap", names.PLUGIN_CONFIG_MAP, NAMESPACE, data=data)
         needs = [
             create(self, name, body, depends_on=[namespace]) for body in (config, critical_pods())
         ]
         if chart:
-            release(
+            objects.release(
                 self,
                 name,
                 chart="gpu-operator",
@@ -90,7 +89,7 @@ def chart_values(driver: bool, toolkit: bool, mig_manager: bool) -> dict[str, An
         "driver": {"enabled": driver},
         "toolkit": {"enabled": toolkit, "env": [closed]},
         "cdi": {"enabled": True},
-        "devicePlugin": {"config": {"name": names.PLUGIN_CONFIG_MAP, "default": "whole"}},
+        "devicePlugin": {"config": {"name": names.PLUGIN_CONFIG_MAP, "default": names.WHOLE_GPUS}},
         # Under "mixed", partitions have names of their own and whole GPUs keep theirs.
         "mig": {"strategy": "mixed"},
         "migManager": {"enabled": mig_manager},

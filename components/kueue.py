@@ -67,8 +67,7 @@ class Kueue(pulumi.ComponentResource):
         The webhook refuses connections for a moment after its Deployment is available, and
         Pulumi does not retry.
         """
-        labels = objects.pod_security("restricted")
-        namespace = create(self, name, manifest("v1", "Namespace", NAMESPACE, labels=labels))
+        namespace = create(self, name, objects.namespace(NAMESPACE))
         chart = objects.release(
             self,
             name,

@@ -9,6 +9,8 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as k8s
 
+from gpuyard.infra import names
+
 Manifest = dict[str, Any]
 
 RBAC = "rbac.authorization.k8s.io"
@@ -101,9 +103,9 @@ def provider(
     )
 
 
-def rule(group: str, resources: str, verbs: str, *names: str) -> Manifest:
+def rule(group: str, resources: str, verbs: str, *named: str) -> Manifest:
     """An RBAC rule. Resources and verbs are separated by spaces."""
-    only = {"resourceNames": list(names)} if names else {}
+    only = {"resourceNames": list(named)} if named else {}
     return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split(), **only}
 
 
@@ -134,9 +136,8 @@ def service_account(name: str, namespace: str) -> Manifest:
     return {"kind": "ServiceAccount", "name": name, "namespace": namespace}
 
 
-def pod_security(level: str) -> dict[str, str]:
-    """A namespace's labels for a Pod Security level."""
-    return {"pod-security.kubernetes.io/enforce": level}
+def namespace(name: str, pod_security: str = "restricted") -> Manifest:
+    return manifest("v1", "Namespace", name, labels={names.POD_SECURITY_LABEL: pod_security})
 
 
 def chore_pod(account: str, image: str, config_map: str, command: Sequence[str]) -> Manifest:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gpuyard.infra.catalogue import InstanceType
+from gpuyard.infra.spec.aws import SYSTEM_DISK_GIB
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.infra.spec.pool import Pool
 
@@ -17,7 +18,6 @@ NAT_GATEWAY = 0.045
 PUBLIC_ADDRESS = 0.005
 KMS_KEY = 1 / HOURS_A_MONTH
 DISK_GIB = 0.08 / HOURS_A_MONTH
-SYSTEM_DISK_GIB = 50
 
 # By a family's leading letters and how it is bought: the code and name in Service Quotas.
 STANDARD = "Standard (A, C, D, H, I, M, R, T, Z)"

@@ -200,6 +200,8 @@ def _stripped(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+# For text: YAML reads an unquoted `true` as a flag.
+AsTyped = BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)
 Word = Annotated[str, AfterValidator(fold)]
 Name = Annotated[Word, AfterValidator(_check_name)]
 Count = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(_read_count)]

@@ -26,6 +26,8 @@ CAPACITY_TYPE_LABEL = "karpenter.sh/capacity-type"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
@@ -43,6 +45,7 @@ NAMESPACE_PREFIX = "team-"
 POOLS_CONFIG_MAP = "pools"
 # In GPU_OPERATOR_NAMESPACE: one key per way of sharing a GPU.
 PLUGIN_CONFIG_MAP = "device-plugin"
+WHOLE_GPUS = "whole"
 # In each team's namespace.
 SERVICE_ACCOUNT = "default"
 MEMBER_ROLE = "member"
@@ -61,6 +64,15 @@ STORAGE_CLASSES_ANNOTATION = f"{DOMAIN}/storage-classes"
 LOG_GROUP_ANNOTATION = f"{DOMAIN}/log-group"
 ROLE_ANNOTATION = f"{DOMAIN}/role"
 REGION_ANNOTATION = f"{DOMAIN}/region"
+
+SANDBOX_STACK = "local"
+# A pod's annotation: how long it runs on the sandbox, where no container does.
+SIMULATED_RUN_TIME = f"sandbox.{DOMAIN}/run-for"
+
+
+def unit(resource: str) -> str:
+    """What a quota in this resource counts, in words."""
+    return {CPU: "vCPUs", GPU: "GPUs"}.get(resource, "slices")
 
 
 def namespace(team: str) -> str:

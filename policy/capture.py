@@ -25,11 +25,10 @@ from pulumi.runtime.stack import run_in_stack
 from gpuyard.infra import stack_file
 from gpuyard.policy import wire
 from gpuyard.policy.imaginary_aws import CLUSTER_SECURITY_GROUP, ImaginaryAws
+from gpuyard.policy.kinds import STACK
 from gpuyard.policy.resources import Resource
 
 Answer = Mapping[str, Any] | Callable[[dict[str, Any]], Mapping[str, Any]]
-
-STACK = "pulumi:pulumi:Stack"
 
 
 class CaptureError(Exception):

@@ -12,12 +12,12 @@ from gpuyard.infra.spec.loading import load
 from gpuyard.policy import launch
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.box import Sandbox
-from gpuyard.sandbox.engine import STACK
 
 
 def up(box: Sandbox, file: Path) -> None:
     config = stack_file.read(file)
-    box.up(config, "--suppress-outputs", policy=launch.config_file(file.parent, STACK) or True)
+    policy = launch.config_file(file.parent, names.SANDBOX_STACK)
+    box.up(config, "--suppress-outputs", policy=policy or True)
 
     kubectl = box.folder / "kubectl"
     kubectl.unlink(missing_ok=True)

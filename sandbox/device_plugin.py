@@ -32,7 +32,7 @@ BOOT = "sandbox.gpuyard.dev/boot"
 def advertised(
     hardware: InstanceType, labels: dict[str, str], configs: dict[str, str]
 ) -> dict[str, int]:
-    config = configs.get(labels.get(names.PLUGIN_CONFIG_LABEL, "whole"))
+    config = configs.get(labels.get(names.PLUGIN_CONFIG_LABEL, names.WHOLE_GPUS))
     if not hardware.gpus or config is None:
         return {}
     if profile := labels.get(names.MIG_CONFIG_LABEL, "").removeprefix("all-"):

@@ -16,10 +16,10 @@ from typing import Any
 import yaml
 
 from gpuyard.components.objects import PLUGIN_VERSION
+from gpuyard.infra.names import SANDBOX_STACK
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.tools import SandboxError
 
-STACK = "local"
 PROGRAM = "from gpuyard.stacks.program import main\n\nmain()\n"
 # Warnings about the sandbox's own plugin, which is older than the SDK and than the API server.
 NOISE = re.compile(
@@ -30,7 +30,7 @@ NOISE = re.compile(
 class Engine:
     def __init__(self, folder: Path, kubeconfig: Path) -> None:
         self.folder, self.kubeconfig = folder, kubeconfig
-        self.stack_file = folder / f"Pulumi.{STACK}.yaml"
+        self.stack_file = folder / f"Pulumi.{SANDBOX_STACK}.yaml"
 
     @property
     def env(self) -> dict[str, str]:
@@ -75,7 +75,7 @@ class Engine:
         command = [
             str(tools.pulumi() / "pulumi"),
             *arguments,
-            f"--stack={STACK}",
+            f"--stack={SANDBOX_STACK}",
             "--non-interactive",
         ]
         lines = []

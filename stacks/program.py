@@ -9,15 +9,13 @@ from typing import Any
 import pulumi
 from pulumi.runtime import config
 
-from gpuyard.infra import stack_file
+from gpuyard.infra import names, stack_file
 from gpuyard.infra.model import SpecError
 from gpuyard.infra.spec.loading import load
 from gpuyard.infra.spec.platform import Platform
 from gpuyard.stacks.eks import EksPlatform
 from gpuyard.stacks.existing import ExistingPlatform
 from gpuyard.stacks.local import LocalPlatform
-
-SANDBOX_STACK = "local"
 
 
 def read_platform() -> Platform:
@@ -37,7 +35,7 @@ def _decode(text: str) -> Any:
 
 def deploy(platform: Platform, name: str = "gpuyard") -> dict[str, Any]:
     """Register the platform on this stack's target, and return the outputs."""
-    on_sandbox = pulumi.get_stack() == SANDBOX_STACK
+    on_sandbox = pulumi.get_stack() == names.SANDBOX_STACK
     if platform.existing:
         return ExistingPlatform(name, platform, charts=not on_sandbox).outputs
     if on_sandbox:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gpuyard.client import guard_cases
 from gpuyard.client.cluster import Object, Refused, condition, holds, path
 from gpuyard.client.status import status
 from gpuyard.client.team import Team
+from gpuyard.client.verify import guard_cases
 from gpuyard.client.verify.trial import Failed, NotApplicable, Spot, Trial
 from gpuyard.infra import names
 from gpuyard.infra.model import seconds

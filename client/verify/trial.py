@@ -10,15 +10,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gpuyard.client import follow
-from gpuyard.client.cluster import (
-    SIMULATED_RUN_TIME,
-    ClientError,
-    Cluster,
-    Object,
-    Refused,
-    collection,
-    path,
-)
+from gpuyard.client.cluster import ClientError, Cluster, Object, Refused, collection, path
 from gpuyard.client.team import Team, allocations
 from gpuyard.infra import jobs, names
 from gpuyard.infra.model import SpecError, fold, suggest
@@ -127,7 +119,7 @@ class Trial:
         work = Work(image=self.image, command=list(command), priority="low")
         apart = None if self.karpenter else spot.team.name
         template = jobs.pod_template(work, spot.placement, apart=apart)
-        template["metadata"] = {"annotations": {SIMULATED_RUN_TIME: f"{seconds}s"}}
+        template["metadata"] = {"annotations": {names.SIMULATED_RUN_TIME: f"{seconds}s"}}
         template["spec"] |= {"terminationGracePeriodSeconds": 1, **pod}
         spec = jobs.job_spec(work, template)
         spec |= {"activeDeadlineSeconds": int(self.patience * 2), "ttlSecondsAfterFinished": 3600}

@@ -45,8 +45,8 @@ class ArgoCd(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpuyard:index:ArgoCd", name, None, opts)
-        child, labels = f"{name}.argo-cd", objects.pod_security("restricted")
-        namespace = create(self, child, manifest("v1", "Namespace", NAMESPACE, labels=labels))
+        child = f"{name}.argo-cd"
+        namespace = create(self, child, objects.namespace(NAMESPACE))
         chart = objects.release(
             self,
             child,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pulumi
 
 from gpuyard.components import objects
-from gpuyard.components.objects import create, manifest
+from gpuyard.components.objects import create
 from gpuyard.infra.versions import PINNED, Versions
 
 NAMESPACE = "jobset-system"
@@ -18,8 +18,8 @@ class JobSet(pulumi.ComponentResource):
         self, name: str, *, versions: Versions = PINNED, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("gpuyard:index:JobSet", name, None, opts)
-        child, labels = f"{name}.jobset", objects.pod_security("restricted")
-        namespace = create(self, child, manifest("v1", "Namespace", NAMESPACE, labels=labels))
+        child = f"{name}.jobset"
+        namespace = create(self, child, objects.namespace(NAMESPACE))
         objects.release(
             self,
             child,

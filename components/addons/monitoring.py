@@ -45,9 +45,9 @@ class Monitoring(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpuyard:index:Monitoring", name, None, opts)
+        child = f"{name}.monitoring"
         # The node exporter reads the host.
-        child, labels = f"{name}.monitoring", objects.pod_security("privileged")
-        namespace = create(self, child, manifest("v1", "Namespace", NAMESPACE, labels=labels))
+        namespace = create(self, child, objects.namespace(NAMESPACE, "privileged"))
         chart = objects.release(
             self,
             child,

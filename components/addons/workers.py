@@ -82,8 +82,7 @@ class Workers(pulumi.ComponentResource):
             service_account=OPERATOR,
             statements=[self._statement("GetQueueAttributes")],
         )
-        labels = objects.pod_security("restricted")
-        namespace = create(self, name, manifest("v1", "Namespace", NAMESPACE, labels=labels))
+        namespace = create(self, name, objects.namespace(NAMESPACE))
         return objects.release(
             self,
             name,

@@ -87,8 +87,7 @@ class Admission(pulumi.ComponentResource):
 
     def _publish(self, name: str, allocations: Mapping[str, Allocation]) -> pulumi.Resource:
         space, pools = names.SYSTEM_NAMESPACE, names.POOLS_CONFIG_MAP
-        labels = objects.pod_security("restricted")
-        namespace = create(self, name, manifest("v1", "Namespace", space, labels=labels))
+        namespace = create(self, name, objects.namespace(space))
         data = {
             key: value.model_dump_json(exclude_defaults=True) for key, value in allocations.items()
         }

@@ -19,6 +19,7 @@ from gpuyard.components.aws.site import Site
 from gpuyard.components.aws.system_nodes import SystemNodes
 from gpuyard.components.aws.vault import Vault
 from gpuyard.infra import names
+from gpuyard.infra.addresses import is_private
 from gpuyard.infra.spec import aws as spec
 from gpuyard.infra.versions import PINNED, Versions
 
@@ -61,7 +62,7 @@ class Cluster(pulumi.ComponentResource):
         public = [
             DeployerAddress(name, opts=child).cidr if source == spec.DEPLOYER else source
             for source in sorted(set(cluster.api_access))
-            if source == spec.DEPLOYER or not spec.is_private(source)
+            if source == spec.DEPLOYER or not is_private(source)
         ]
         key = aws.kms.Key(
             name,
@@ -218,5 +219,5 @@ class Cluster(pulumi.ComponentResource):
                 opts=pulumi.ResourceOptions(parent=self),
             )
             for source in sorted(set(sources))
-            if source != spec.DEPLOYER and spec.is_private(source)
+            if source != spec.DEPLOYER and is_private(source)
         ]

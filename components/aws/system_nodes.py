@@ -10,9 +10,9 @@ import pulumi_aws as aws
 from gpuyard.components.aws import iam
 from gpuyard.components.aws.site import Site
 from gpuyard.infra.catalogue import InstanceType
+from gpuyard.infra.spec.aws import SYSTEM_DISK_GIB
 
 AMI_TYPES = {"amd64": "AL2023_x86_64_STANDARD", "arm64": "AL2023_ARM_64_STANDARD"}
-DISK_GIB = 50
 
 
 class SystemNodes(pulumi.ComponentResource):
@@ -40,7 +40,7 @@ class SystemNodes(pulumi.ComponentResource):
                 {
                     "device_name": "/dev/xvda",
                     "ebs": {
-                        "volume_size": DISK_GIB,
+                        "volume_size": SYSTEM_DISK_GIB,
                         "volume_type": "gp3",
                         "encrypted": "true",
                         "delete_on_termination": "true",

@@ -91,7 +91,7 @@ def namespace(
         "Namespace",
         names.namespace(team),
         # "restricted" would refuse images that run as root, as most ML images do.
-        labels={names.TEAM_LABEL: team, **objects.pod_security("baseline")},
+        labels={names.TEAM_LABEL: team, names.POD_SECURITY_LABEL: "baseline"},
         annotations={**annotations, **published} or None,
     )
 

@@ -8,11 +8,12 @@ from ipaddress import IPv4Network, collapse_addresses
 import pulumi
 
 from gpuyard.components.objects import Manifest, manifest
-from gpuyard.infra.spec.team import LINK_LOCAL, Destination
+from gpuyard.infra import names
+from gpuyard.infra.addresses import LINK_LOCAL, PRIVATE
+from gpuyard.infra.spec.team import Destination
 
 API = "networking.k8s.io/v1"
 BOTH_WAYS = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
-PRIVATE = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", str(LINK_LOCAL))
 POD_IDENTITY_AGENT = "169.254.170.23/32"
 
 
@@ -39,7 +40,8 @@ def allowed(
 
 
 def with_private_addresses(ranges: Sequence[str]) -> list[str]:
-    return [str(block) for block in collapse_addresses(map(IPv4Network, (*PRIVATE, *ranges)))]
+    blocks = (*PRIVATE, LINK_LOCAL, *map(IPv4Network, ranges))
+    return [str(block) for block in collapse_addresses(blocks)]
 
 
 def listed(to: Destination) -> Manifest:
@@ -48,7 +50,7 @@ def listed(to: Destination) -> Manifest:
 
 
 def in_namespace(name: str) -> Manifest:
-    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+    return {"namespaceSelector": {"matchLabels": {names.NAMESPACE_NAME_LABEL: name}}}
 
 
 def tcp(ports: Sequence[int]) -> list[Manifest]:

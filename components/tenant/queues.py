@@ -23,9 +23,7 @@ def cluster_queue(
     own_first = {"whenCanBorrow": "TryNextFlavor", "preference": "PreemptionOverBorrowing"}
     spec = {
         "cohortName": names.COHORT,
-        "namespaceSelector": {
-            "matchLabels": {"kubernetes.io/metadata.name": names.namespace(team)}
-        },
+        "namespaceSelector": {"matchLabels": {names.NAMESPACE_NAME_LABEL: names.namespace(team)}},
         "queueingStrategy": "BestEffortFIFO",
         "resourceGroups": kueue.resource_groups(pools, by_flavor) or None,
         "preemption": {

@@ -17,24 +17,28 @@ from pydantic import (
 )
 
 from gpuyard.infra import names
+from gpuyard.infra.addresses import is_private
 from gpuyard.infra.catalogue import InstanceType, instance_type
-from gpuyard.infra.model import Flag, Many, Model, Name, Named, Positive, Word, choice, fold
-from gpuyard.infra.spec.principal import Admin, Member
-
-__all__ = ["DEPLOYER", "Cluster", "Grant", "Member", "Network", "is_private"]
+from gpuyard.infra.model import (
+    AsTyped,
+    Flag,
+    Many,
+    Model,
+    Name,
+    Named,
+    Positive,
+    Word,
+    choice,
+    fold,
+)
+from gpuyard.infra.spec.principal import Admin
 
 DEPLOYER = "deployer"
-PRIVATE = [
-    IPv4Network(block)
-    for block in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
-]
+SYSTEM_DISK_GIB = 50
 # The periods that CloudWatch Logs accepts.
 LOG_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 3653)
+TAG_SIGNS = "letters, digits, spaces and _.:/=+@-"
 RESERVED_TAGS = ("aws:", "eks:", "kubernetes.io/", "karpenter.", names.DOMAIN)
-
-
-def is_private(block: str | IPv4Network) -> bool:
-    return any(IPv4Network(block).subnet_of(private) for private in PRIVATE)
 
 
 def _like(pattern: str, what: str) -> AfterValidator:
@@ -72,12 +76,8 @@ def _read_zones(value: Any) -> Any:
 Zone = Annotated[Word, _like(r"[a-z]{2}(-[a-z]+)+-\d+[a-g]", "a zone, such as us-west-2a")]
 VolumeId = Annotated[Word, _like(r"vol-[0-9a-f]{8,17}", "an EBS volume's ID, vol-...")]
 ClaimName = Annotated[Word, _like(r"[a-z0-9]([a-z0-9-]{0,98}[a-z0-9])?", "a claim's name")]
-TagKey = Annotated[str, _like(r"[\w .:/=+@-]{1,128}", "letters, digits, spaces and _.:/=+@-")]
-TagValue = Annotated[
-    str,
-    _like(r"[\w .:/=+@-]{1,256}", "letters, digits, spaces and _.:/=+@-"),
-    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
-]
+TagKey = Annotated[str, _like(r"[\w .:/=+@-]{1,128}", TAG_SIGNS)]
+TagValue = Annotated[str, _like(r"[\w .:/=+@-]{1,256}", TAG_SIGNS), AsTyped]
 
 
 class Network(Model):

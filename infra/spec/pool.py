@@ -10,7 +10,17 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator, 
 
 from gpuyard.infra import names
 from gpuyard.infra.catalogue import InstanceType, catalogue, instance_type
-from gpuyard.infra.model import Duration, Flag, Many, Model, Positive, Word, choice, suggest
+from gpuyard.infra.model import (
+    AsTyped,
+    Duration,
+    Flag,
+    Many,
+    Model,
+    Positive,
+    Word,
+    choice,
+    suggest,
+)
 
 Capacity = Annotated[
     Literal["on-demand", "spot", "reserved"], choice("on-demand", "spot", "reserved")
@@ -18,11 +28,7 @@ Capacity = Annotated[
 # MPS serves at most 48 clients on a GPU.
 Replicas = Annotated[Positive, Field(ge=2, le=48)]
 LabelKey = Annotated[str, Field(pattern=r"^([a-z0-9.-]{1,253}/)?\w([\w.-]{0,61}\w)?$")]
-LabelValue = Annotated[
-    str,
-    Field(pattern=r"^\w([\w.-]{0,61}\w)?$"),
-    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
-]
+LabelValue = Annotated[str, Field(pattern=r"^\w([\w.-]{0,61}\w)?$"), AsTyped]
 
 
 def _look_up(value: Any) -> Any:
@@ -147,7 +153,7 @@ class Pool(Model):
     @property
     def unit(self) -> str:
         """The same, in words."""
-        return {names.CPU: "vCPUs", names.GPU: "GPUs"}.get(self.resource, "slices")
+        return names.unit(self.resource)
 
     @property
     def units_per_gpu(self) -> int:
@@ -181,7 +187,7 @@ class Pool(Model):
         """The device plugin's configuration. It is never reread, so its name holds its values."""
         if self.time_slices:
             return f"slice{self.time_slices}"
-        return f"mps{self.mps}" if self.mps else "whole"
+        return f"mps{self.mps}" if self.mps else names.WHOLE_GPUS
 
     def selector(self, name: str) -> dict[str, str]:
         """The labels that pick out this pool's nodes."""

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, WrapValidator, model_validator
 
+from gpuyard.infra.addresses import LINK_LOCAL
 from gpuyard.infra.model import Count, Flag, Many, Model, Named, Positive, Word
 from gpuyard.infra.spec.addons import GitOps, Schedule, Worker
-from gpuyard.infra.spec.aws import Grant, Member
-
-LINK_LOCAL = IPv4Network("169.254.0.0/16")
+from gpuyard.infra.spec.aws import Grant
+from gpuyard.infra.spec.principal import Member
 
 
 def _number_or_map(value: Any, _union: Any) -> Any:

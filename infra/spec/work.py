@@ -10,6 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from gpuyard.infra.model import (
+    AsTyped,
     Count,
     Duration,
     Flag,
@@ -90,14 +91,10 @@ def _split(command: Any) -> Any:
     return shlex.split(command)
 
 
-def _as_typed(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, bool) else value
-
-
 Cron = Annotated[str, AfterValidator(_check_cron)]
 TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
 # Spaces and case are kept.
-Text = Annotated[str, StringConstraints(strip_whitespace=False), BeforeValidator(_as_typed)]
+Text = Annotated[str, StringConstraints(strip_whitespace=False), AsTyped]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 SecretName = Annotated[Word, AfterValidator(_check_secret)]
 Amount = Annotated[float, Field(ge=0.01, le=1e6)]

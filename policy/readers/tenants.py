@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from gpuyard.infra.names import NAMESPACE_NAME_LABEL
 from gpuyard.policy import kinds
 from gpuyard.policy.readers.selectors import requirements, selects
 from gpuyard.policy.resources import Resource
 from gpuyard.policy.stack import Stack, grouped, named, once
-
-NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 @once
@@ -17,7 +16,7 @@ def namespaces(stack: Stack) -> dict[str, dict[str, str]]:
     for kind in (kinds.NAMESPACE, f"{kinds.NAMESPACE}Patch"):
         for name, namespace in named(stack, kind).items():
             own = namespace.get("metadata.labels", {})
-            labels[name] = {**labels.get(name, {}), **own, NAME_LABEL: name}
+            labels[name] = {**labels.get(name, {}), **own, NAMESPACE_NAME_LABEL: name}
     return labels
 
 

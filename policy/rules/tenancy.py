@@ -6,14 +6,14 @@ import json
 from ipaddress import ip_address, ip_network
 from typing import Any
 
+from gpuyard.infra.names import NAMESPACE_NAME_LABEL, POD_SECURITY_LABEL
 from gpuyard.policy import kinds
 from gpuyard.policy.readers.selectors import requirements
-from gpuyard.policy.readers.tenants import NAME_LABEL, in_namespace, namespaces, served_by, tenants
+from gpuyard.policy.readers.tenants import in_namespace, namespaces, served_by, tenants
 from gpuyard.policy.resources import Resource, at
 from gpuyard.policy.rule import Faults, Option, stack_rule
 from gpuyard.policy.stack import Stack, grouped, name_of, releases
 
-ENFORCE = "pod-security.kubernetes.io/enforce"
 STANDARDS = ["baseline", "restricted"]
 METADATA_SERVICE = ip_address("169.254.169.254")
 
@@ -25,8 +25,9 @@ METADATA_SERVICE = ip_address("169.254.169.254")
 def tenant_pod_security(namespace: Resource, stack: Stack, standard: str) -> Faults:
     """A tenant's namespace enforces a Pod Security standard."""
     name, enough = name_of(namespace), STANDARDS[STANDARDS.index(standard) :]
-    if name in tenants(stack) and namespaces(stack)[name].get(ENFORCE) not in enough:
-        yield f"its pods are not held to the {standard} standard; label it {ENFORCE}: {standard}"
+    if name in tenants(stack) and namespaces(stack)[name].get(POD_SECURITY_LABEL) not in enough:
+        mend = f"label it {POD_SECURITY_LABEL}: {standard}"
+        yield f"its pods are not held to the {standard} standard; {mend}"
 
 
 @stack_rule(kinds.NAMESPACE)
@@ -105,7 +106,7 @@ def network_policy_enforced(resource: Resource, stack: Stack) -> Faults:
 @stack_rule(kinds.CLUSTER_QUEUE)
 def tenant_queue_exclusive(queue: Resource, stack: Stack) -> Faults:
     """A ClusterQueue admits one namespace: the one whose LocalQueue points to it."""
-    mend = f"set spec.namespaceSelector.matchLabels to {NAME_LABEL}: <its tenant>"
+    mend = f"set spec.namespaceSelector.matchLabels to {NAMESPACE_NAME_LABEL}: <its tenant>"
     selector = queue.get("spec.namespaceSelector")
     served = served_by(stack, queue)
     if selector is not None and not any(it["operator"] == "In" for it in requirements(selector)):

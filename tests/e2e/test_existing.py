@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from gpuyard.client.guard_cases import cases
+from gpuyard.client.verify.guard_cases import cases
 from gpuyard.sandbox.box import Sandbox
 from gpuyard.sandbox.settings import Settings
 from tests.support.yard import GPU, POOL, TEAM, TYPE, Yard, job, label, pod, stays, until

@@ -2,7 +2,7 @@
 
 from lightkube.types import PatchType
 
-from gpuyard.client.guard_cases import bearer
+from gpuyard.client.verify.guard_cases import bearer
 from tests.support.yard import KINDS, condition, job, local_config, pod, until
 
 

@@ -4,8 +4,8 @@ import pytest
 from lightkube import ApiError
 from lightkube.types import PatchType
 
-from gpuyard.client.guard_cases import KINDS as BEARERS
-from gpuyard.client.guard_cases import bearer, cases
+from gpuyard.client.verify.guard_cases import KINDS as BEARERS
+from gpuyard.client.verify.guard_cases import bearer, cases
 from tests.support.yard import KINDS, TEAM, claim, job, label, pod, until
 
 

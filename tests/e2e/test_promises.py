@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gpuyard.client.guard_cases import cases
+from gpuyard.client.verify.guard_cases import cases
 from tests.support.yard import GPU, SLICE, TEAM, job, label, pod, stays, until
 
 POOLS = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuyard.client.guard_cases import bearer
+from gpuyard.client.verify.guard_cases import bearer
 from tests.support.yard import POOL, TYPE, job, pod
 
 
