@@ -44,8 +44,10 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# pip would compile the Pulumi SDKs on one core, and gpuyard's own modules not at all.
 .venv/.%: pyproject.toml
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Installing gpuyard[$*] into .venv"
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
+	@$(BIN)/python -m compileall -q -j 0 .venv/lib src/gpuyard/*/
 	@touch $@ .venv/.sandbox

@@ -41,8 +41,7 @@ class Sandbox:
         """Have the controllers running, and a context for each team. Deploys nothing."""
         if not self.controllers.running:
             self.stop()
-            tools.controllers()
-            tools.provider(PLUGIN_VERSION)
+            tools.prepare(self.cluster.version, PLUGIN_VERSION)
             tools.say("Starting the sandbox")
             try:
                 self.cluster.start_api()

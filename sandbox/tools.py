@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
@@ -87,6 +88,8 @@ def _go(module: str, *arguments: str) -> str:
     # Go fetches a newer toolchain by itself, if the module needs one.
     go = shutil.which("go") or conda("go-nocgo") / "go"
     env = os.environ | {"CGO_ENABLED": "0", "GOTOOLCHAIN": "auto", "GOWORK": "off"}
+    # The compiler spends much of its time collecting garbage.
+    env.setdefault("GOGC", "400")
     done = subprocess.run(
         [go, *arguments], cwd=MODULES / module, env=env, capture_output=True, text=True
     )
@@ -100,9 +103,14 @@ def _go(module: str, *arguments: str) -> str:
 def _build(module: str, package: str, output: Path, compiler: str = "", linker: str = "") -> None:
     say(f"Building {output.name}, once. If interrupted, it resumes.")
     start = time.monotonic()
-    flags = [f"-gcflags=all={compiler}-dwarf=false", f"-ldflags=-s -w {linker}"]
+    # Inlining is the dearest part of a build. The standard library, which is small, keeps it.
+    flags = [
+        f"-gcflags=all=-l -dwarf=false {compiler}",
+        "-gcflags=std=-dwarf=false",
+        f"-ldflags=-s -w {linker}",
+    ]
     _go(module, "build", "-buildvcs=false", *flags, "-o", str(output), package)
-    say(f"  {time.monotonic() - start:.0f} s")
+    say(f"Built {output.name} in {time.monotonic() - start:.0f} s")
 
 
 def _recipe(module: str) -> bytes:
@@ -133,6 +141,16 @@ def provider(version: str) -> Path:
 
     def make(folder: Path) -> None:
         # It mostly waits for the API server, so optimising it would only lengthen the build.
-        _build("provider", ".", folder / PROVIDER, "-N -l ", f"-X {PROVIDER_VERSION}")
+        _build("provider", ".", folder / PROVIDER, "-N", f"-X {PROVIDER_VERSION}")
 
     return _cached("provider", _recipe("provider"), make) / PROVIDER
+
+
+def prepare(kubernetes_version: str, provider_version: str) -> None:
+    """Get them all, so that one downloads or links while another compiles."""
+    with ThreadPoolExecutor() as threads:
+        builds = threads.submit(controllers), threads.submit(provider, provider_version)
+        kubernetes(kubernetes_version)
+        pulumi()
+        for build in builds:
+            build.result()
