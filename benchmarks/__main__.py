@@ -3,37 +3,19 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from benchmarks import bills, plot, scale, speed, workloads
-
-
-def bill(args: argparse.Namespace, title: str, jobs: list[workloads.Work], **pool: Any) -> None:
-    records = bills.compare(jobs, pool, args.speed)
-    bills.report(jobs, records)
-    if args.plots:
-        path = args.plots / f"{title.lower().replace(' ', '-')}.png"
-        plot.draw(path, title, records, pool.get("timeSlices", 1))
+from benchmarks import bills, scale, speed, workloads
 
 
-def notebooks(args: argparse.Namespace) -> None:
-    jobs = workloads.notebooks(args.seed)
-    bill(args, "Notebooks", jobs, instanceTypes="g4dn.2xlarge", timeSlices=4)
-
-
-def training(args: argparse.Namespace) -> None:
-    nodes = workloads.family("g5")
-    jobs = (
-        workloads.trace_day(args.trace, args.day) if args.trace else workloads.training(args.seed)
-    )
-    fitting = [job for job in jobs if any(map(job.fits, nodes))]
-    print(f"{len(jobs) - len(fitting)} jobs fit no g5, and are left out")
-    bill(args, "Training", fitting, instanceTypes=[node.name for node in nodes])
+def training(args: argparse.Namespace) -> list[workloads.Work]:
+    if args.trace:
+        return workloads.trace_day(args.trace, args.day)
+    return workloads.training(args.seed)
 
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace], None]] = {
-    "notebooks": notebooks,
-    "training": training,
+    "notebooks": lambda a: bills.notebooks(workloads.notebooks(a.seed), a.speed, a.plots),
+    "training": lambda a: bills.training(training(a), a.speed, a.plots),
     "burst": lambda _: scale.burst(),
     "warm": lambda _: scale.warm(),
     "evaluation": lambda _: speed.evaluation(),

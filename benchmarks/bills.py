@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
 from statistics import median, quantiles
-from typing import Any
 
-from benchmarks import sides
+import psutil
+
+from benchmarks import plot, sides
 from benchmarks.replay import Record, Replay
 from benchmarks.workloads import TEAMS, Work, family, floor
 from gpuyard.infra.model import seconds
@@ -22,37 +25,92 @@ BASELINE_IDLE_SECONDS = 60
 MAX_GPUS = 400
 
 
-def compare(jobs: list[Work], pool: dict[str, Any], speed: float) -> dict[str, Record]:
-    """Replay the jobs on all three sides at once."""
-    parsed = Pool.parse(pool | {"maxGpus": MAX_GPUS})
-    nodes, idle = family(parsed.instance_types[0].family), seconds(parsed.idle_time)
-    values = {
-        "pools": {"gpus": pool | {"maxGpus": MAX_GPUS, "idleTime": f"{max(idle / speed, 1):.0f}s"}},
-        "teams": {team: {"quota": {"gpus": parsed.maximum // 5}} for team in TEAMS},
+@dataclass(frozen=True)
+class Setup:
+    """One way to configure gpuyard."""
+
+    pools: list[Pool]
+    shared_nodes: bool = False
+
+
+def _pool(*types: str, **keys: int) -> Pool:
+    return Pool.parse({"instanceTypes": types, "maxGpus": MAX_GPUS, **keys})
+
+
+def notebooks(jobs: list[Work], speed: float, plots: Path | None) -> None:
+    six, four = (_pool("g4dn.2xlarge", timeSlices=ways) for ways in (6, 4))
+    setups = {
+        "six slices": Setup([six]),
+        "six slices, shared nodes": Setup([six], shared_nodes=True),
+        "four slices": Setup([four]),
     }
+    compare(jobs, setups, speed, plots and plots / "notebooks.png")
+
+
+def training(jobs: list[Work], speed: float, plots: Path | None) -> None:
+    nodes = family("g5")
+    fitting = [job for job in jobs if any(map(job.fits, nodes))]
+    print(f"{len(jobs) - len(fitting)} jobs fit no g5, and are left out")
+    small = [node.name for node in nodes if node.gpus == 1]
+    large = [node.name for node in nodes if node.gpus > 1]
+    setups = {
+        "two pools": Setup([_pool(*small), _pool(*large)]),
+        "two pools, shared nodes": Setup([_pool(*small), _pool(*large)], shared_nodes=True),
+        "one pool": Setup([_pool(*small, *large)]),
+    }
+    compare(fitting, setups, speed, plots and plots / "training.png")
+
+
+def compare(jobs: list[Work], setups: dict[str, Setup], speed: float, image: Path | None) -> None:
+    """Replay the jobs on every setup and on the baseline at once. The first setup is plotted."""
     batching = {"BATCH_IDLE_DURATION": "50ms", "BATCH_MAX_DURATION": "500ms"}
     settings = Settings(boot_seconds=BOOT_SECONDS / speed, karpenter=batching)
-    idle_fast = max(round(BASELINE_IDLE_SECONDS / speed), 1)
+    first = next(iter(setups))
+    pool = setups[first].pools[0]
+    nodes = family(pool.instance_types[0].family)
     contenders = {
-        "gpuyard": (sides.gpuyard(values, settings), idle),
-        "shared nodes": (sides.gpuyard(values | {"sharing": {"nodes": True}}, settings), idle),
-        "baseline": (
-            sides.baseline(nodes, TEAMS, MAX_GPUS, idle_fast, settings),
-            BASELINE_IDLE_SECONDS,
-        ),
+        name: (sides.gpuyard(_stack(setup, speed), settings), seconds(pool.idle_time))
+        for name, setup in setups.items()
     }
-    with ExitStack() as running, ThreadPoolExecutor() as threads:
+    contenders["baseline"] = (
+        sides.baseline(nodes, TEAMS, MAX_GPUS, _fast(BASELINE_IDLE_SECONDS, speed), settings),
+        BASELINE_IDLE_SECONDS,
+    )
+    with ExitStack() as running, ThreadPoolExecutor(len(contenders)) as threads:
         replays = [
-            Replay(running.enter_context(side), jobs, speed, wait + KARPENTER_LAG_SECONDS)
-            for side, wait in contenders.values()
+            Replay(running.enter_context(side), jobs, speed, idle + KARPENTER_LAG_SECONDS)
+            for side, idle in contenders.values()
         ]
-        return dict(zip(contenders, threads.map(Replay.run, replays), strict=True))
+        psutil.cpu_percent()
+        records = dict(zip(contenders, threads.map(Replay.run, replays), strict=True))
+        busy = psutil.cpu_percent()
+    least = floor(jobs, nodes)
+    print(f"{len(jobs)} jobs, with a floor of ${least:.2f}; the machine was {busy:.0f}% busy\n")
+    _report(records, least)
+    if image:
+        plot.draw(image, records[first], records["baseline"], pool.units_per_gpu)
 
 
-def report(jobs: list[Work], records: dict[str, Record]) -> None:
-    kind = next(iter(records["baseline"].billed()))[2]
-    least = floor(jobs, family(kind.family))
-    print(f"{len(jobs)} jobs; their floor on whole GPUs is ${least:.2f}\n")
+def _fast(duration: int, speed: float) -> int:
+    """In the whole real seconds that Karpenter takes."""
+    return max(round(duration / speed), 1)
+
+
+def _stack(setup: Setup, speed: float) -> dict[str, object]:
+    pools = {f"pool-{number}": pool for number, pool in enumerate(setup.pools)}
+    quota = {name: pool.maximum // 5 for name, pool in pools.items()}
+    return {
+        "pools": {
+            name: pool.model_dump(exclude_defaults=True)
+            | {"idleTime": f"{_fast(seconds(pool.idle_time), speed)}s"}
+            for name, pool in pools.items()
+        },
+        "teams": {team: {"quota": quota} for team in TEAMS},
+        "sharing": {"nodes": setup.shared_nodes},
+    }
+
+
+def _report(records: dict[str, Record], least: float) -> None:
     print("| Side | Bill | Of baseline | Of floor | Median wait | p95 wait | Evicted | Nodes |")
     print("|---|---|---|---|---|---|---|---|")
     for name, record in records.items():

@@ -22,22 +22,21 @@ def billed(record: Record) -> list[Span]:
     return [(start, end, kind.gpus) for start, end, kind in record.billed()]
 
 
-def draw(path: Path, title: str, records: dict[str, Record], pods_per_gpu: int) -> None:
+def draw(path: Path, ours: Record, baseline: Record, pods_per_gpu: int) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3), layout="constrained")
     axes = figure.subplots()
-    ours = records["gpuyard"]
     used = [
         (run.started, run.ended, run.work.gpus / pods_per_gpu)
         for run in ours.runs.values()
         if run.started is not None and run.ended is not None
     ]
     axes.fill_between(*steps(used), step="post", color="#bfdbfe", label="in use on gpuyard")
-    for name, colour in (("baseline", "#b45309"), ("gpuyard", "#1d4ed8")):
-        hours, gpus = steps(billed(records[name]))
+    for name, record, colour in (("baseline", baseline, "#b45309"), ("gpuyard", ours, "#1d4ed8")):
+        hours, gpus = steps(billed(record))
         axes.step(hours, gpus, where="post", color=colour, lw=1, label=f"billed on {name}")
-    axes.set(title=title, xlabel="hours", ylabel="GPUs", xlim=0, ylim=0)
+    axes.set(title=path.stem.title(), xlabel="hours", ylabel="GPUs", xlim=0, ylim=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     figure.savefig(path, dpi=110)

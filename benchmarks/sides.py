@@ -64,7 +64,7 @@ class Side:
 
 
 def run_for(seconds: float) -> dict[str, str]:
-    return {"sandbox.gpuyard.dev/run-for": f"{max(seconds, 0):.3f}s"}
+    return {names.SIMULATED_RUN_TIME: f"{max(seconds, 0):.3f}s"}
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def config(values: Mapping[str, Any]) -> dict[str, Any]:
 def gpuyard(values: Mapping[str, Any], settings: Settings) -> Iterator[Side]:
     with sandbox(settings) as box:
         box.up(config(values), "--skip-preview", quiet=True)
-        yield Side(box, slices=any(pool.get("timeSlices") for pool in values["pools"].values()))
+        yield Side(box, slices=any("timeSlices" in pool for pool in values["pools"].values()))
 
 
 @contextmanager
@@ -103,7 +103,8 @@ def baseline(
 def _nodes(nodes: Sequence[InstanceType], gpus: int, idle: int) -> Iterator[Manifest]:
     space = names.GPU_OPERATOR_NAMESPACE
     yield manifest("v1", "Namespace", space)
-    yield manifest("v1", "ConfigMap", names.PLUGIN_CONFIG_MAP, space, data={"whole": "version: v1"})
+    data = {names.WHOLE_GPUS: "version: v1"}
+    yield manifest("v1", "ConfigMap", names.PLUGIN_CONFIG_MAP, space, data=data)
     yield manifest(f"{NODE_CLASS['group']}/v1alpha1", NODE_CLASS["kind"], NODE_CLASS["name"])
     requirements = [
         requirement(names.INSTANCE_TYPE_LABEL, *(node.name for node in nodes)),
