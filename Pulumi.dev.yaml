@@ -10,9 +10,9 @@ config:
   gpuyard:pools:
     cpu:    {instanceTypes: [m7i.2xlarge, m7i.4xlarge], maxCpus: 64}
     a10g:   {instanceTypes: [g5.2xlarge], maxGpus: 4, capacity: [spot, on-demand]}
-    shared: {instanceTypes: [g4dn.2xlarge], maxGpus: 3, timeSlices: 4}
+    shared: {instanceTypes: [g4dn.2xlarge], maxGpus: 3, timeSlices: 6}
   gpuyard:teams:
     vision:
-      quota: {a10g: 2, shared: 4}
+      quota: {a10g: 2, shared: 6}
     speech:
-      quota: {a10g: 0, shared: 4}
+      quota: {a10g: 0, shared: 6}

@@ -18,13 +18,15 @@ config:
   gpuyard:addons: {jobset: true, metricsServer: true, monitoring: true}
   gpuyard:pools:
     cpu:    {instanceTypes: [m7i.2xlarge, m7i.4xlarge, m7i.8xlarge], maxCpus: 512}
-    shared: {instanceTypes: [g4dn.2xlarge], maxGpus: 8, timeSlices: 4}
-    a10g:   {instanceTypes: [g5.2xlarge, g5.12xlarge], maxGpus: 32, capacity: [spot, on-demand]}
+    shared: {instanceTypes: [g4dn.2xlarge], maxGpus: 8, timeSlices: 6}
+    # Two pools, so that one-GPU jobs do not keep four-GPU nodes running.
+    a10g:   {instanceTypes: [g5.2xlarge, g5.4xlarge], maxGpus: 16, capacity: [spot, on-demand]}
+    a10gx4: {instanceTypes: [g5.12xlarge], maxGpus: 16, capacity: [spot, on-demand]}
     h100:   {instanceTypes: [p5.48xlarge], maxGpus: 32, efa: true, zone: us-west-2a, maxRunTime: 7d}
   gpuyard:teams:
     vision:
       members: [arn:aws:iam::111122223333:role/vision]
-      quota: {shared: 8, a10g: 8, h100: 0}
+      quota: {shared: 12, a10g: 4, a10gx4: 4, h100: 0}
       grants: [s3://datasets-111122223333/images]
       schedules:
         retrain:
@@ -35,7 +37,7 @@ config:
           command: python train.py
     speech:
       members: [arn:aws:iam::111122223333:role/speech]
-      quota: {shared: 8, a10g: 8}
+      quota: {shared: 12, a10g: 4, a10gx4: 4}
       workers:
         transcribe:
           pool: a10g
@@ -45,7 +47,7 @@ config:
     language:
       members:
         - arn:aws:iam::111122223333:role/aws-reserved/sso.amazonaws.com/us-west-2/AWSReservedSSO_Language_0123456789abcdef
-      quota: {shared: 4, a10g: 0, h100: 16}
+      quota: {shared: 6, a10g: 0, a10gx4: 0, h100: 16}
       fileSystem: true
       grants: [s3://datasets-111122223333/text, {repository: base/pytorch}]
     # One person, within an SSO role that many share.

@@ -37,7 +37,7 @@ spec:
             - --TerminalManager.cull_inactive_timeout=3600
             - --ServerApp.shutdown_no_activity_timeout=1800
           resources:
-            requests: {cpu: 1500m, memory: 6Gi} # four fit on a g4dn.2xlarge
+            requests: {cpu: 1250m, memory: 4608Mi} # six fit on a g4dn.2xlarge
             limits: {nvidia.com/gpu.shared: 1, memory: 6Gi}
           volumeMounts:
             - {name: home, mountPath: /home/jovyan}

@@ -81,7 +81,7 @@ class GitOps(Model):
             "give https://host/path or git@host:path, with no password or wildcard",
         ),
     ]
-    """Its HTTPS or SSH address."""
+    """Its HTTPS or SSH address, with no password."""
     revision: Annotated[
         str, _matching(r"\w[\w./+-]*", "a revision", "give a branch, tag or commit")
     ] = "HEAD"

@@ -84,6 +84,12 @@ def test_a_job_takes_the_teams_next_pool_when_the_cheapest_is_full(yard):
     assert label(yard.run("vision", job("a", gpus=1), job("b", gpus=1)), POOL) == ["l4", "t4"]
 
 
+def test_a_small_job_keeps_off_a_running_node_of_a_dearer_pool(yard):
+    yard.deploy(pools=POOLS, teams=TEAMS)
+    yard.run("vision", job("half-a-node", gpus=2))
+    assert label(yard.run("vision", job("small", gpus=1)), TYPE) == ["g4dn.xlarge"]
+
+
 def test_one_gpu_jobs_share_a_node_where_the_pool_has_only_large_ones(yard):
     yard.deploy(pools=POOLS, teams=TEAMS)
     yard.run("speech", job("a", gpus=1), job("b", gpus=1))
