@@ -8,13 +8,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 import yaml
 
 from benchmarks import sides
@@ -39,6 +42,20 @@ def timed(*actions: Callable[[], object], repeat: int = 5) -> list[float]:
             action()
             taken.append(time.perf_counter() - start)
     return list(map(median, samples))
+
+
+def peak_megabytes(action: Callable[[], object]) -> int:
+    """The most memory that the processes which it starts hold together."""
+    me, peak = psutil.Process(), 0
+    others = set(me.children(recursive=True))
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(action)
+        while wait([running], 0.1).not_done:
+            with suppress(psutil.NoSuchProcess):
+                started = set(me.children(recursive=True)) - others
+                peak = max(peak, sum(process.memory_info().rss for process in started))
+        running.result()
+    return peak >> 20
 
 
 def run(*command: object) -> str:
@@ -85,30 +102,23 @@ def evaluation() -> None:
 
 
 def teams() -> None:
-    print(
-        "| Teams | `pulumi up` | No-change preview | With the pack | Added |\n|---|---|---|---|---|"
-    )
+    print("| Teams | `pulumi up` | No-change preview | With the pack | Added | Memory |")
+    print("|---|---|---|---|---|---|")
     for count in SIZES:
         with sides.sandbox() as box, patch.dict(os.environ, NO_CHECKPOINTS):
-            up, bare, checked = _up_and_preview(box, with_teams(count))
-        added = checked / bare - 1
-        print(
-            f"| {count} | {up:.1f} s | {bare:.1f} s | {checked:.1f} s | {added:.0%} |", flush=True
-        )
+            print(f"| {count} | {_up_and_preview(box, with_teams(count))} |", flush=True)
 
 
-def _up_and_preview(box: Sandbox, values: dict[str, Any]) -> list[float]:
+def _up_and_preview(box: Sandbox, values: dict[str, Any]) -> str:
     box.start(load(values))
     box.engine.configure(sides.config(values))
-    pack = launch.arguments(box.folder / "policy")
-    preview = ("preview", "--expect-no-changes")
-    return timed(
-        lambda: box.engine.run("up", "--yes", "--skip-preview", quiet=True), repeat=1
-    ) + timed(
-        lambda: box.engine.run(*preview, quiet=True),
-        lambda: box.engine.run(*preview, *pack, quiet=True),
-        repeat=5 if len(values["teams"]) < 100 else 3,
-    )
+    pulumi = partial(box.engine.run, quiet=True)
+    preview = partial(pulumi, "preview", "--expect-no-changes")
+    with_pack = partial(preview, *launch.arguments(box.folder / "policy"))
+    [up] = timed(partial(pulumi, "up", "--yes", "--skip-preview"), repeat=1)
+    memory = peak_megabytes(with_pack)
+    bare, checked = timed(preview, with_pack, repeat=7 if len(values["teams"]) < 100 else 3)
+    return f"{up:.1f} s | {bare:.1f} s | {checked:.1f} s | {checked / bare - 1:.0%} | {memory} MB"
 
 
 def commands() -> None:
@@ -128,8 +138,7 @@ def commands() -> None:
         took["gpuyard status, 1,000 jobs"] = timed(lambda: run(*status))[0]
     took["gpuyard --help"] = timed(lambda: run(gpuyard, "--help"))[0]
     for stack in ("dev", "prod"):
-        plan = (gpuyard, "plan", "--stack", stack)
-        took[f"gpuyard plan --stack {stack}"] = timed(lambda plan=plan: run(*plan))[0]  # type: ignore[misc]
+        [took[f"gpuyard plan -s {stack}"]] = timed(partial(run, gpuyard, "plan", "-s", stack))
     with sides.sandbox() as box:
         up = (sys.executable, "-m", "gpuyard.sandbox", "up", "--dir", box.folder)
         took["make up, tools cached"] = timed(box.stop, lambda: run(*up), repeat=3)[1]

@@ -175,8 +175,6 @@ class _Monitor(mocks.MockMonitor):
                 protect=request.protect,
                 retain=request.retainOnDelete,
                 aliases=tuple(MessageToDict(alias) for alias in request.aliases),
-                ignore_changes=tuple(request.ignoreChanges),
-                delete_before_replace=request.deleteBeforeReplace,
                 deleted_with=request.deletedWith or None,
                 import_id=request.importId or None,
                 secrets=wire.secret_keys(request.object),

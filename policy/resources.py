@@ -26,8 +26,6 @@ class Resource:
     protect: bool = False
     retain: bool = False
     aliases: tuple[dict[str, Any], ...] = ()
-    ignore_changes: tuple[str, ...] = ()
-    delete_before_replace: bool = False
     deleted_with: str | None = None
     import_id: str | None = None
     secrets: frozenset[str] = frozenset()

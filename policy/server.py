@@ -7,6 +7,7 @@ lacks. Here each resource's inputs are decoded once, and kept.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -114,6 +115,7 @@ def _response(violations: Iterable[Violation]) -> proto.AnalyzeResponse:
 
 def serve() -> None:
     """Answer on loopback until the engine ends the process. It reads the port from stdout."""
+    gc.set_threshold(200_000)  # Every resource is kept, so there is little garbage to look for.
     server = grpc.server(ThreadPoolExecutor(1), options=[("grpc.max_receive_message_length", -1)])
     analyzer_pb2_grpc.add_AnalyzerServicer_to_server(Analyzer(), server)
     port = server.add_insecure_port("127.0.0.1:0")

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -70,7 +71,7 @@ class Controllers:
         self.offer(pools)
         self._start_nodes()
         for name in ("kueue", "jobset", "karpenter"):
-            self.processes.wait(name, lambda name=name: self._ready(name))  # type: ignore[misc]
+            self.processes.wait(name, partial(self._ready, name))
         self.plane.kubectl("create", "--filename=-", objects=self._webhooks())
         self._start_janitor()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 from typing import Any
@@ -46,6 +47,8 @@ def deploy(platform: Platform, name: str = "gpuyard") -> dict[str, Any]:
 
 def main() -> None:
     """Deploy the stack file's platform, or list what is wrong with it and stop."""
+    # The SDK keeps every Output to the end, and walking them again and again is quadratic in teams.
+    gc.set_threshold(200_000)
     try:
         platform = read_platform()
         outputs = deploy(platform)
