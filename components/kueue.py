@@ -113,7 +113,8 @@ class Kueue(pulumi.ComponentResource):
 def configuration() -> Manifest:
     """The controller's settings. They replace the chart's whole, so all are stated."""
     workers = {"Job.batch": 10, "Pod": 10, "Workload.kueue.x-k8s.io": 10}
-    workers |= {f"{kind}.kueue.x-k8s.io": 5 for kind in ("LocalQueue", "ClusterQueue")}
+    # These only write totals. With one worker, a busy API server gets fewer of them, not a backlog.
+    workers |= {f"{kind}.kueue.x-k8s.io": 1 for kind in ("LocalQueue", "ClusterQueue")}
     return {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",

@@ -50,12 +50,14 @@ spec:
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Pending]}
       - {key: '.spec.containers.[].image | select(contains("no-such-image"))', operator: DoesNotExist}
+  # kwok can play this again from a stale list, which cancels the pod's end. The message, in
+  # nanoseconds, makes that a change, whose event schedules the end anew.
   next:
     statusTemplate: |
       phase: Running
       startTime: {{ Now | Quote }}
       conditions:
-        - {type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }}}
+        - {type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }}, message: {{ Now | Quote }}}
       containerStatuses:
       {{ range .spec.containers }}
         - name: {{ .name | Quote }}
