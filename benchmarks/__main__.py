@@ -7,6 +7,10 @@ from pathlib import Path
 from benchmarks import bills, scale, speed, workloads
 
 
+def options(args: argparse.Namespace) -> bills.Options:
+    return bills.Options(args.speed, args.plots, args.also)
+
+
 def training(args: argparse.Namespace) -> list[workloads.Work]:
     if args.trace:
         return workloads.trace_day(args.trace, args.day)
@@ -14,8 +18,8 @@ def training(args: argparse.Namespace) -> list[workloads.Work]:
 
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace], None]] = {
-    "notebooks": lambda a: bills.notebooks(workloads.notebooks(a.seed), a.speed, a.plots),
-    "training": lambda a: bills.training(training(a), a.speed, a.plots),
+    "notebooks": lambda a: bills.notebooks(workloads.notebooks(a.seed), options(a)),
+    "training": lambda a: bills.training(training(a), options(a)),
     "burst": lambda _: scale.burst(),
     "warm": lambda _: scale.warm(),
     "evaluation": lambda _: speed.evaluation(),
@@ -29,6 +33,9 @@ parser.add_argument("--seed", type=int, default=1, help="of the made-up workload
 parser.add_argument("--trace", type=Path, help="openb_pod_list_default.csv, for training")
 parser.add_argument("--day", type=int, default=130, help="of the trace; 115 to 149 are busy")
 parser.add_argument("--speed", type=float, default=120, help="of the clock, for bills")
+parser.add_argument(
+    "--also", nargs="*", choices=bills.VARIANTS, default=["shared-nodes"], help="sides of a bill"
+)
 parser.add_argument("--plots", type=Path, help="a folder to draw bills into")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - BENCHMARKS.keys():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ KARPENTER_LAG_SECONDS = 20
 BASELINE_IDLE_SECONDS = 60
 # Ample on both sides, so that neither saves money by making jobs queue.
 MAX_GPUS = 400
+VARIANTS = ("shared-nodes", "four-slices", "one-pool")
 
 
 @dataclass(frozen=True)
@@ -33,40 +35,43 @@ class Setup:
     shared_nodes: bool = False
 
 
+@dataclass(frozen=True)
+class Options:
+    speed: float
+    plots: Path | None
+    also: Collection[str]
+    """Which of VARIANTS to replay too. Each is one more sandbox for the machine to carry."""
+
+
 def _pool(*types: str, **keys: int) -> Pool:
     return Pool.parse({"instanceTypes": types, "maxGpus": MAX_GPUS, **keys})
 
 
-def notebooks(jobs: list[Work], speed: float, plots: Path | None) -> None:
-    six, four = (_pool("g4dn.2xlarge", timeSlices=ways) for ways in (6, 4))
-    setups = {
-        "six slices": Setup([six]),
-        "six slices, shared nodes": Setup([six], shared_nodes=True),
-        "four slices": Setup([four]),
-    }
-    compare(jobs, setups, speed, plots and plots / "notebooks.png")
+def notebooks(jobs: list[Work], options: Options) -> None:
+    six, four = ([_pool("g4dn.2xlarge", timeSlices=ways)] for ways in (6, 4))
+    variants = {"shared-nodes": Setup(six, shared_nodes=True), "four-slices": Setup(four)}
+    compare("notebooks", jobs, Setup(six), variants, options)
 
 
-def training(jobs: list[Work], speed: float, plots: Path | None) -> None:
+def training(jobs: list[Work], options: Options) -> None:
     nodes = family("g5")
     fitting = [job for job in jobs if any(map(job.fits, nodes))]
     print(f"{len(jobs) - len(fitting)} jobs fit no g5, and are left out")
     small = [node.name for node in nodes if node.gpus == 1]
     large = [node.name for node in nodes if node.gpus > 1]
-    setups = {
-        "two pools": Setup([_pool(*small), _pool(*large)]),
-        "two pools, shared nodes": Setup([_pool(*small), _pool(*large)], shared_nodes=True),
-        "one pool": Setup([_pool(*small, *large)]),
-    }
-    compare(fitting, setups, speed, plots and plots / "training.png")
+    two, one = [_pool(*small), _pool(*large)], [_pool(*small, *large)]
+    variants = {"shared-nodes": Setup(two, shared_nodes=True), "one-pool": Setup(one)}
+    compare("training", fitting, Setup(two), variants, options)
 
 
-def compare(jobs: list[Work], setups: dict[str, Setup], speed: float, image: Path | None) -> None:
-    """Replay the jobs on every setup and on the baseline at once. The first setup is plotted."""
+def compare(
+    title: str, jobs: list[Work], ours: Setup, variants: dict[str, Setup], options: Options
+) -> None:
+    """Replay the jobs on every side at once."""
+    setups = {"gpuyard": ours} | {k: v for k, v in variants.items() if k in options.also}
+    speed, pool = options.speed, ours.pools[0]
     batching = {"BATCH_IDLE_DURATION": "50ms", "BATCH_MAX_DURATION": "500ms"}
     settings = Settings(boot_seconds=BOOT_SECONDS / speed, karpenter=batching)
-    first = next(iter(setups))
-    pool = setups[first].pools[0]
     nodes = family(pool.instance_types[0].family)
     contenders = {
         name: (sides.gpuyard(_stack(setup, speed), settings), seconds(pool.idle_time))
@@ -87,8 +92,9 @@ def compare(jobs: list[Work], setups: dict[str, Setup], speed: float, image: Pat
     least = floor(jobs, nodes)
     print(f"{len(jobs)} jobs, with a floor of ${least:.2f}; the machine was {busy:.0f}% busy\n")
     _report(records, least)
-    if image:
-        plot.draw(image, records[first], records["baseline"], pool.units_per_gpu)
+    if options.plots:
+        image = options.plots / f"{title}.png"
+        plot.draw(image, records["gpuyard"], records["baseline"], pool.units_per_gpu)
 
 
 def _fast(duration: int, speed: float) -> int:
@@ -119,5 +125,8 @@ def _report(records: dict[str, Record], least: float) -> None:
             f"| {name} | ${bill:.2f} | {bill / records['baseline'].dollars:.2f} "
             f"| {bill / least:.2f} | {median(waits) / 60:.1f} min "
             f"| {quantiles(waits, n=20)[-1] / 60:.1f} min "
-            f"| {record.evictions} | {len(record.leases)} |"
+            f"| {len(record.stopped) - len(record.late)} | {len(record.leases)} |"
         )
+    for name, record in records.items():
+        if record.late:
+            print(f"{name}: {len(record.late)} pods reached a node that was going, and ran again")

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from math import inf
 from typing import Any
 
 from lightkube import ApiError, Client, KubeConfig
@@ -17,6 +18,7 @@ from lightkube.types import PatchType
 
 from benchmarks.sides import Side, run_for
 from benchmarks.workloads import HOUR, Work
+from gpuyard.client.cluster import holds
 from gpuyard.infra import names
 from gpuyard.infra.catalogue import InstanceType, catalogue
 
@@ -47,6 +49,7 @@ class Lease:
     launched: float
     kind: InstanceType | None = None
     node: str = ""
+    ready: float | None = None
     released: float | None = None
 
 
@@ -69,8 +72,15 @@ class Record:
         return sum((end - start) / HOUR * kind.price for start, end, kind in self.billed())
 
     @property
-    def evictions(self) -> int:
-        return sum(run.started is not None and not run.succeeded for run in self.runs.values())
+    def stopped(self) -> list[Run]:
+        """Pods that started and did not finish."""
+        return [run for run in self.runs.values() if run.started is not None and not run.succeeded]
+
+    @property
+    def late(self) -> list[Run]:
+        """Those that reached a node which was already going."""
+        gone = {lease.node: lease.released or inf for lease in self.leases.values()}
+        return [run for run in self.stopped if (run.scheduled or 0) >= gone[run.node]]
 
     @property
     def waits(self) -> list[float]:
@@ -152,9 +162,8 @@ class Replay:
 
         cordon(True)
         time.sleep(0.3)
-        with self.lock:
-            taken = any(r.node == lease.node and not r.ended for r in self.record.runs.values())
-        if taken:
+        bound = admin.list(Pods, namespace="*", fields={"spec.nodeName": lease.node})
+        if any(pod["status"]["phase"] in ("Pending", "Running") for pod in bound):
             lease.released = None
             cordon(False)
         else:
@@ -167,15 +176,15 @@ class Replay:
             runs, now = list(self.record.runs.values()), self.now()
             busy = {run.node for run in runs if run.ended is None}
             emptied = {run.node: run.ended for run in sorted(runs, key=_end) if run.node}
-            # A node that no pod has reached gets five real seconds, so that one can.
-            unused = 5 * self.speed
+            # A node that no pod has reached gets two real seconds, so that one can.
+            unused = 2 * self.speed
             idle = {
                 name: lease
                 for name, lease in self.record.leases.items()
                 if lease.released is None
-                and lease.node
+                and lease.ready is not None
                 and lease.node not in busy
-                and now > (emptied.get(lease.node) or lease.launched + unused) + self.idle
+                and now > (emptied.get(lease.node) or lease.ready + unused) + self.idle
             }
             for lease in idle.values():
                 lease.released = now
@@ -195,6 +204,8 @@ class Replay:
         lease = self.record.leases.setdefault(claim["metadata"]["name"], Lease(self.now()))
         lease.kind = catalogue().get(claim["metadata"]["labels"].get(names.INSTANCE_TYPE_LABEL))
         lease.node = claim.get("status", {}).get("nodeName", "")
+        if lease.ready is None and holds(claim, "Initialized"):
+            lease.ready = self.now()
         if leaving and lease.released is None:
             lease.released = self.now()
 

@@ -105,7 +105,6 @@ class ControlPlane:
             f"--service-account-key-file={keys.key}",
             f"--service-account-signing-key-file={keys.key}",
             *(mutating if self.version == SANDBOX_KUBERNETES else []),
-            env={"GOGC": 300},
         )
         self.processes.wait(
             "the API server",

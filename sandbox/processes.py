@@ -15,6 +15,8 @@ import psutil
 from gpuyard.sandbox.tools import SandboxError
 
 LOOPBACK = "127.0.0.1"
+# For the Go programs: a small machine runs out of CPU long before memory.
+LESS_COLLECTION = {"GOGC": "300"}
 
 
 class Processes:
@@ -30,7 +32,7 @@ class Processes:
             child = psutil.Popen(
                 list(map(str, command)),
                 cwd=self.folder,
-                env=os.environ | extra,
+                env=os.environ | LESS_COLLECTION | extra,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
