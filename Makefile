@@ -45,9 +45,10 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # pip would compile the Pulumi SDKs on one core, and gpuyard's own modules not at all.
+# Like pip, carry on past a dependency's file that does not compile.
 .venv/.%: pyproject.toml
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Installing gpuyard[$*] into .venv"
 	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
-	@$(BIN)/python -m compileall -q -j 0 .venv/lib src/gpuyard/*/
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib src/gpuyard/*/ || true
 	@touch $@ .venv/.sandbox

@@ -50,7 +50,7 @@ spec:
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Pending]}
       - {key: '.spec.containers.[].image | select(contains("no-such-image"))', operator: DoesNotExist}
-  # kwok can play this again from a stale list, which cancels the pod's end. The message, in
+  # kwok may play this again from a stale list, which would cancel the pod's end. The message, in
   # nanoseconds, makes that a change, whose event schedules the end anew.
   next:
     statusTemplate: |

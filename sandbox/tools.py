@@ -103,7 +103,7 @@ def _go(module: str, *arguments: str) -> str:
 def _build(module: str, package: str, output: Path, compiler: str = "", linker: str = "") -> None:
     say(f"Building {output.name}, once. If interrupted, it resumes.")
     start = time.monotonic()
-    # Inlining is the dearest part of a build. The standard library, which is small, keeps it.
+    # Inlining lengthens a build. The standard library, which is small, keeps it.
     flags = [
         f"-gcflags=all=-l -dwarf=false {compiler}",
         "-gcflags=std=-dwarf=false",
